@@ -1,5 +1,16 @@
 """The one exception that means "the input is wrong", as opposed to "the program is"."""
 
+import errno
+import os
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class UserError(ValueError):
     """A mistake the user can mend. The message is one line: the cause, then the remedy."""
+
+
+def no_room(error: Exception) -> str | None:
+    """The system's words, if this is a full disk or quota. Some libraries pass on only those words."""
+    said = [code for code in _NO_ROOM if code == getattr(error, "errno", None) or os.strerror(code) in str(error)]
+    return os.strerror(said[0]) if said else None

@@ -1,7 +1,5 @@
 """Texts and prices in, a labelled dataset out."""
 
-import errno
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -14,7 +12,7 @@ from hf_toolkit.dataset.card import carry_notes
 from hf_toolkit.dataset.labelling import EVER, Timing
 from hf_toolkit.dataset.timed import write_timed
 from hf_toolkit.dataset.untimed import write_untimed
-from hf_toolkit.errors import UserError
+from hf_toolkit.errors import UserError, no_room
 from hf_toolkit.folders import staged_folder
 from hf_toolkit.sources.cleaning import CLEANINGS
 from hf_toolkit.sources.filters import Filters, Words, as_words
@@ -89,9 +87,9 @@ def _staged(out: Path, overwrite: bool) -> Iterator[Path]:
             carry_notes(out, folder)
             yield folder
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not (cause := no_room(error)):
             raise
         raise UserError(
-            f"There is no room to write {out} ({os.strerror(error.errno)}). Free about twice the size of the "
+            f"There is no room to write {out} ({cause}). Free about twice the size of the "
             "uncompressed texts, or choose an --out on another disk."
         ) from None

@@ -1,35 +1,54 @@
 """One transformer block on packed tokens, driven through the stock model's own modules."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hf_toolkit.engine.dropout import dropout
 from hf_toolkit.engine.packing import Attention, Packing
+from hf_toolkit.engine.products import Product, adapted, frozen
 
 
 @dataclass(frozen=True)
 class Block:
     """Matrix products run in `dtype`. The residual stream and the norms stay in fp32, which keeps bf16 close to it."""
 
-    projections: tuple[nn.Module, ...]
+    projections: tuple[Product, ...]
     """Query, key and value, or one module that gives all three."""
     attention: Attention
-    mix: nn.Module
+    mix: Product
     mix_dropout: float
     attention_norm: nn.Module
-    up: nn.Module
-    activation: Callable[[Tensor], Tensor]
-    down: nn.Module
+    up: Product
+    activation: Product
+    down: Product
     down_dropout: float
     feed_forward_norm: nn.Module
     norm_first: bool
 
     @property
-    def products(self) -> tuple[nn.Module, ...]:
-        return (*self.projections, self.mix, self.up, self.down)
+    def layers(self) -> list[nn.Module]:
+        """The stock model's linear layers."""
+        return [layer for layer in (*self.projections, self.mix, self.up, self.down) if isinstance(layer, nn.Module)]
+
+    def frozen(self, device: torch.device, dtype: torch.dtype) -> Self:
+        """A faster block that passes no gradient, with weights of its own."""
+        return replace(
+            self,
+            projections=(frozen(self.projections, device, dtype),),
+            mix=frozen([self.mix], device, dtype),
+            up=frozen([self.up], device, dtype, then=self.activation),
+            activation=nn.Identity(),
+            down=frozen([self.down], device, dtype),
+        )
+
+    def trainable(self, device: torch.device, dtype: torch.dtype) -> Self:
+        """Moves and casts the stock model's layers."""
+        for layer in self.layers:
+            layer.to(device).to(dtype)
+        return replace(self, projections=tuple(map(adapted, self.projections)), mix=adapted(self.mix))
 
     def __call__(
         self, states: Tensor, packing: Packing, dtype: torch.dtype, training: bool, pooled: Tensor | None = None
@@ -56,13 +75,3 @@ class Block:
 
 def _keep(states: Tensor, pooled: Tensor | None) -> Tensor:
     return states if pooled is None else states.index_select(0, pooled)
-
-
-def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
-    """Dropout. On a CPU the mask is cut from 64-bit words, four times as fast as torch draws it."""
-    if not training or not rate or values.device.type != "cpu":
-        return nn.functional.dropout(values, rate, training)
-    # Seeded from torch, so that its seed and gradient checkpointing govern this mask too.
-    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-values.numel() // 4))
-    kept = words.view(np.uint16)[: values.numel()] >= min(round(rate * 2**16), 2**16 - 1)
-    return values * torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype) / (1 - rate)

@@ -1,6 +1,5 @@
 """Sentence embeddings through the forward engine, with the encoder's own pooling."""
 
-import copy
 import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict
@@ -16,7 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_toolkit.engine.export import save_weights, share
+from hf_toolkit.engine.export import save_weights, share, stamped_config
 from hf_toolkit.engine.loading import (
     as_user_error,
     check_complete,
@@ -30,6 +29,7 @@ from hf_toolkit.engine.network import Network
 from hf_toolkit.engine.packing import Packing
 from hf_toolkit.engine.pooling import FILES, Pooling, read_pooling
 from hf_toolkit.engine.precision import product_dtype
+from hf_toolkit.engine.tokens import at_rest
 
 _DENSE = "model-pooling.safetensors"
 _REMEDY = "Give a sentence encoder's Hub id or folder, or your own --embeddings"
@@ -48,13 +48,13 @@ class SentenceEncoder(Network):
         precision: str,
     ) -> None:
         self._tokenizer, self.pooling = tokenizer, pooling
-        # Taken before the model is cast, so that a checkpoint holds the fp32 originals.
+        # Taken before the model is moved, so that they stay on the CPU.
         tied = model.all_tied_weights_keys
         weights = {name: tensor for name, tensor in model.state_dict().items() if name not in tied}
         self._files = {"model.safetensors": weights} | ({_DENSE: dense} if dense else {})
         self._dense = {name: tensor.to(device) for name, tensor in dense.items()}
         super().__init__(model.eval(), tokenizer, device, product_dtype(precision, device))
-        self.frozen, self.replayable = len(self.family.blocks) if self.family else 0, False
+        self.frozen, self.replayable = len(self.blocks), False
         self.width = self.embed(["width"]).shape[1]
 
     @classmethod
@@ -90,8 +90,11 @@ class SentenceEncoder(Network):
 
     def identity(self) -> str:
         """A hash of all that the embeddings depend on. A name would not do: a folder's files can change."""
-        tokenizer = self._tokenizer
-        parts = self.pooling, self.dtype, tokenizer.model_max_length, sorted(tokenizer.get_vocab().items())
+        tokenizer = at_rest(self._tokenizer)
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        rules = backend.to_str() if backend else (sorted(tokenizer.get_vocab().items()), tokenizer.init_kwargs)
+        shape = self.model.config.to_diff_dict()
+        parts = self.pooling, self.dtype, shape, rules, tokenizer.model_max_length, tokenizer.truncation_side
         digest = hashlib.sha256(repr(parts).encode())
         for weights in self._files.values():
             for name in sorted(name for name in weights if "pooler" not in name):
@@ -100,10 +103,8 @@ class SentenceEncoder(Network):
 
     def save(self, folder: Path, first: Path, facts: dict[str, Any]) -> None:
         """As a stock encoder, with `facts` in its config. The weights link to those in `first`, if it has them."""
-        config = copy.deepcopy(self.model.config)
-        config.architectures, config.dtype, config.hf_toolkit = [type(self.model).__name__], torch.float32, facts
-        config.save_pretrained(folder)
-        self._tokenizer.save_pretrained(folder)
+        stamped_config(self.model, facts).save_pretrained(folder)
+        at_rest(self._tokenizer).save_pretrained(folder)
         for name, weights in self._files.items():
             share(name, folder, first, partial(save_weights, weights))
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers import PretrainedConfig, PreTrainedModel
 
 from hf_toolkit.engine.families import describe
 from hf_toolkit.engine.loading import Base
 from hf_toolkit.engine.lora import Lora
+from hf_toolkit.engine.tokens import at_rest
 from hf_toolkit.folders import write_json
 
 _FROZEN, _TRAINED = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
@@ -32,6 +34,12 @@ class Exporter:
         family = describe(base.model)
         self._final_norm = family.final_norm if family else None
         self.folds_shift = f"{base.last_layer}.bias" in self._weights or self._final_norm is not None
+
+    def sizes(self, trained: Iterable[str], lora: Lora | None) -> tuple[int, int]:
+        """The bytes that all checkpoints share, and those of each one's own, when these weights are trained."""
+        names = {*trained, *(f"{name}.weight" for name in (lora.adapted if lora else ()))}
+        own = sum(tensor.nbytes for name, tensor in self._weights.items() if name in names)
+        return sum(tensor.nbytes for tensor in self._weights.values()) - own, own
 
     def calibrated(
         self, trained: dict[str, Tensor], slope: NDArray[np.float64], shift: NDArray[np.float64]
@@ -69,18 +77,19 @@ class Exporter:
         else:
             save_weights(trained, folder / "model.safetensors")
 
-        config = copy.deepcopy(self._base.model.config)
-        config.architectures, config.dtype, config.hf_toolkit = [type(self._base.model).__name__], torch.float32, facts
+        config = stamped_config(self._base.model, facts)
         if not self.folds_shift:
             # `Scorer` adds the shift. A stock pipeline cannot, and must not pass its values off as calibrated.
             config.id2label = {index: f"{label}_uncalibrated" for index, label in config.id2label.items()}
             config.label2id = {label: index for index, label in config.id2label.items()}
         config.save_pretrained(folder)
-        if backend := getattr(self._base.tokenizer, "backend_tokenizer", None):
-            # Or the options of its last call would be saved as its defaults.
-            backend.no_padding()
-            backend.no_truncation()
-        self._base.tokenizer.save_pretrained(folder)
+        at_rest(self._base.tokenizer).save_pretrained(folder)
+
+
+def stamped_config(model: PreTrainedModel, facts: dict[str, Any]) -> PretrainedConfig:
+    config = copy.deepcopy(model.config)
+    config.architectures, config.dtype, config.hf_toolkit = [type(model).__name__], torch.float32, facts
+    return config
 
 
 def share(name: str, folder: Path, first: Path, write: Callable[[Path], object]) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+from transformers.activations import GELUActivation, NewGELUActivation
 
-from hf_toolkit.engine.blocks import Block, dropout
+from hf_toolkit.engine.blocks import Block
+from hf_toolkit.engine.dropout import dropout
 from hf_toolkit.engine.packing import Attention
 
 
@@ -37,6 +39,11 @@ def describe(model: PreTrainedModel) -> Family | None:
         or getattr(config, "position_embedding_type", "absolute") != "absolute"
     )
     return FAMILIES[config.model_type](model) if config.model_type in FAMILIES and not unusual else None
+
+
+def _plain(activation: nn.Module) -> nn.Module:
+    """A GELU as torch's own, which is one kernel and can be fused with the product before it."""
+    return {GELUActivation: nn.GELU(), NewGELUActivation: nn.GELU("tanh")}.get(type(activation), activation)
 
 
 def _bert(model: PreTrainedModel) -> Family:
@@ -77,7 +84,7 @@ def _bert_blocks(model: PreTrainedModel) -> list[Block]:
             mix_dropout=layer.attention.output.dropout.p,
             attention_norm=layer.attention.output.LayerNorm,
             up=layer.intermediate.dense,
-            activation=layer.intermediate.intermediate_act_fn,
+            activation=_plain(layer.intermediate.intermediate_act_fn),
             down=layer.output.dense,
             down_dropout=layer.output.dropout.p,
             feed_forward_norm=layer.output.LayerNorm,
@@ -100,7 +107,7 @@ def _distilbert(model: PreTrainedModel) -> Family:
             mix_dropout=0.0,
             attention_norm=layer.sa_layer_norm,
             up=layer.ffn.lin1,
-            activation=layer.ffn.activation,
+            activation=_plain(layer.ffn.activation),
             down=layer.ffn.lin2,
             down_dropout=layer.ffn.dropout.p,
             feed_forward_norm=layer.output_layer_norm,
@@ -114,8 +121,6 @@ def _distilbert(model: PreTrainedModel) -> Family:
 
 def _gpt2(model: PreTrainedModel) -> Family:
     body = model.base_model
-    # The same function as gelu_new, in one kernel in place of eight.
-    fused = nn.GELU("tanh") if model.config.activation_function == "gelu_new" else None
     blocks = [
         Block(
             projections=(layer.attn.c_attn,),
@@ -126,7 +131,7 @@ def _gpt2(model: PreTrainedModel) -> Family:
             mix_dropout=layer.attn.resid_dropout.p,
             attention_norm=layer.ln_1,
             up=layer.mlp.c_fc,
-            activation=fused or layer.mlp.act,
+            activation=_plain(layer.mlp.act),
             down=layer.mlp.c_proj,
             down_dropout=layer.mlp.dropout.p,
             feed_forward_norm=layer.ln_2,

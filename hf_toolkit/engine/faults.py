@@ -1,13 +1,12 @@
 """Failures of the machine, which torch and safetensors report in their own terms, as messages with a remedy."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from safetensors import SafetensorError
 
-from hf_toolkit.errors import UserError
+from hf_toolkit.errors import UserError, no_room
 
 _AGAIN = "Finished folds are kept, and the job resumes from them."
 
@@ -21,8 +20,14 @@ def explained_faults() -> Iterator[None]:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in said:
             remedy = "Run it again with a lower --micro-batch-size or --cache-gib, or with --gradient-checkpointing."
             raise UserError(f"The job ran out of memory. {remedy} {_AGAIN}") from error
-        if getattr(error, "errno", None) == errno.ENOSPC or "No space left on device" in said:
-            raise UserError(f"The disk is full. Free some space and run the same command. {_AGAIN}") from error
-        if isinstance(error, torch.distributed.DistError) or "gloo/transport" in said:
+        if cause := no_room(error):
+            raise UserError(
+                f"The disk is full ({cause}). Free some space and run the same command. {_AGAIN}"
+            ) from error
+        if peer_died(error):
             raise UserError(f"Another process of this job has died. Launch them all again. {_AGAIN}") from error
         raise
+
+
+def peer_died(error: Exception) -> bool:
+    return isinstance(error, torch.distributed.DistError) or "gloo/transport" in str(error)

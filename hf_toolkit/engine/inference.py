@@ -1,9 +1,12 @@
 """A saved classifier, ready to score in the fastest precision that it tolerates."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_toolkit.engine.loading import load_trained
 from hf_toolkit.engine.network import Network
@@ -35,11 +38,19 @@ def scoring_network(folder: Path, precision: str) -> Network:
     model, tokenizer = load_trained(folder)
     if dtype == torch.float32:
         return Network(model, tokenizer, device, dtype)
-    exact = Network(model, tokenizer, torch.device("cpu"), torch.float32).predict(_PROBES)
+    exact = stock_outputs(model, tokenizer, _PROBES)
     network = Network(model, tokenizer, device, dtype)
     error = network.predict(_PROBES) - exact
     if model.config.problem_type == "regression":
         tolerated = error.std(ddof=1) <= _SCORE_NOISE
     else:
         tolerated = np.sqrt((error**2).mean(axis=0)).max() <= _LOGIT_NOISE
-    return network if tolerated else Network(*load_trained(folder), device, torch.float32)
+    return network if tolerated else Network(model, tokenizer, device, torch.float32)
+
+
+def stock_outputs(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]
+) -> NDArray[np.float32]:
+    """Through the model's ordinary forward."""
+    inputs = tokenizer(list(texts), truncation=True, padding=True, return_tensors="pt")
+    return model(**inputs.to(model.device)).logits.cpu().numpy()

@@ -59,7 +59,7 @@ class Loop:
     ) -> None:
         self._learner, self._binary, self._learning_rate = learner, binary, learning_rate
         self._settings, self._processes = settings, processes
-        self._micro_batch = min(
+        self.micro_batch = min(
             -(-settings.batch_size // processes.count), settings.micro_batch_size or settings.batch_size
         )
         self._backward: Callable[..., object] = self._run_backward
@@ -106,8 +106,8 @@ class Loop:
         own = rows[self._processes.owns(rows)]
         if not len(own):
             weights.gradient.zero_()
-        for start in range(0, len(own), self._micro_batch):
-            batch = self._learner.batch(own[start : start + self._micro_batch], self._micro_batch)
+        for start in range(0, len(own), self.micro_batch):
+            batch = self._learner.batch(own[start : start + self.micro_batch], self.micro_batch)
             wanted = np.zeros((len(batch.tensors[-1]), *goals.shape[1:]), np.float32)
             wanted[: len(batch.rows)] = goals[np.searchsorted(train_rows, batch.rows)]
             sent = torch.from_numpy(wanted).to(self._processes.device, non_blocking=self._learner.replayable)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import ModelOutput
 
-from hf_toolkit.engine.blocks import dropout
+from hf_toolkit.engine.dropout import dropout
 from hf_toolkit.engine.families import describe
 from hf_toolkit.engine.packing import Batch, Grid, Packing, Runs
 from hf_toolkit.engine.replay import Replayed
@@ -18,7 +18,7 @@ from hf_toolkit.engine.tokens import Encoder, Rows, Tokens
 from hf_toolkit.errors import UserError
 
 # A batch that needs no gradient has few enough tokens for a CPU's cache, or enough tokens times width to fill a GPU.
-_CPU_BUDGET, _GPU_VALUES = 2048, 2**25
+_CPU_BUDGET, _GPU_VALUES = 1024, 2**25
 # Up to this many texts, a GPU waits for Python.
 _LAUNCH_BOUND = 32
 
@@ -49,10 +49,11 @@ class Network:
         self.replayable = device.type == "cuda" and self.family is not None and not checkpointing
         self._checkpointing = checkpointing
         self._grid = device.type != "cpu" or self.family is None
-        for block in self.family.blocks if self.family else ():
-            for product in block.products:
-                product.to(device).to(dtype)
-        model.to(device)
+        stock = self.family.blocks if self.family else []
+        inert = stock[: self.frozen] if any(weight.requires_grad for weight in model.parameters()) else stock
+        self.blocks = [block.frozen(device, dtype) for block in inert]
+        self.blocks += [block.trainable(device, dtype) for block in stock[len(inert) :]]
+        _move(model, device, {layer for block in inert for layer in block.layers})
         if checkpointing and self.family is None:
             if not model.supports_gradient_checkpointing:
                 raise UserError(f"{model.config.model_type} models cannot use --gradient-checkpointing. Leave it out.")
@@ -93,7 +94,7 @@ class Network:
         pooled = packing.first
         if self.family.pools_last:
             pooled = pooled + (lengths - 1).clamp(min=0)
-        top = self.family.blocks[self.frozen :]
+        top = self.blocks[self.frozen :]
         for block in top:
             arguments = states, packing, self.dtype, training, pooled if block is top[-1] else None
             states = (
@@ -141,7 +142,7 @@ class Network:
         assert self.family is not None
         states = self.family.embed(ids, packing.positions)
         states = dropout(states, self.family.embedding_dropout, training and not self.frozen)
-        for block in self.family.blocks[: self.frozen]:
+        for block in self.blocks[: self.frozen]:
             states = block(states, packing, self.dtype, training=False)
         return states
 
@@ -149,6 +150,15 @@ class Network:
         padded = ids[packing.slots].long().masked_fill(~packing.filled, self.model.config.pad_token_id)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=rounded and self.dtype == torch.bfloat16):
             return self.model(input_ids=padded, attention_mask=packing.filled.long())
+
+
+def _move(module: nn.Module, device: torch.device, unused: set[nn.Module]) -> None:
+    """All but `unused`, which stay on the CPU as pages of the model's file."""
+    if unused.isdisjoint(module.modules()):
+        module.to(device)
+    elif module not in unused:
+        for child in module.children():
+            _move(child, device, unused)
 
 
 def power_of_two(count: int) -> int:

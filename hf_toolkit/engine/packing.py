@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from hf_toolkit.engine.dropout import dropout
 from hf_toolkit.engine.tokens import Rows
 
 # cuDNN's kernel is left out: it compiles anew for every shape.
@@ -78,13 +79,15 @@ class Packing:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, attention: Attention, pooled: bool) -> Tensor:
         """Self-attention within each text. With `pooled` there is one query a text, and it sees the whole text."""
         if isinstance(self._layout, Runs):
-            return self._attend_runs(self._layout, query, key, value, attention, pooled)
+            return _attend_runs(self._layout, query, key, value, attention, pooled)
         # Padding is on the right, where a causal query does not look.
         causal = attention.causal and not pooled
         mask = None if causal else self._mask(query.dtype)
-        query, key, value = query if pooled else self._spread(query), self._spread(key), self._spread(value)
+        spread = query if pooled else self._spread(query), self._spread(key), self._spread(value)
+        q, k, v = (_by_head(part, len(self.slots), attention) for part in spread)
         with sdpa_kernel(_KERNELS):
-            mixed = _attend(len(self.slots), query, key, value, attention, causal, mask)
+            mixed = scaled_dot_product_attention(q, k, v, mask, attention.dropout, causal, scale=attention.scale)
+        mixed = mixed.transpose(1, 2).reshape(spread[0].shape)
         return mixed if pooled or self._is_grid else mixed.index_select(0, self._unslots)
 
     def _spread(self, packed: Tensor) -> Tensor:
@@ -96,25 +99,32 @@ class Packing:
             self._additive_mask = torch.where(self.filled, 0.0, -torch.inf).to(dtype)[:, None, None]
         return self._additive_mask
 
-    @staticmethod
-    def _attend_runs(
-        layout: Runs, query: Tensor, key: Tensor, value: Tensor, attention: Attention, pooled: bool
-    ) -> Tensor:
-        counts = [texts for texts, _ in layout.runs]
-        sizes = [texts * length for texts, length in layout.runs]
-        # On short texts the CPU's fused kernel is faster in fp32 than in bf16.
-        pieces = query.float().split(counts if pooled else sizes), key.float().split(sizes), value.float().split(sizes)
-        causal = attention.causal and not pooled
-        mixed = [
-            _attend(texts, q, k, v, attention, causal, None) for texts, q, k, v in zip(counts, *pieces, strict=True)
-        ]
-        return (mixed[0] if len(mixed) == 1 else torch.cat(mixed)).to(query.dtype)
+
+def _attend_runs(layout: Runs, query: Tensor, key: Tensor, value: Tensor, attention: Attention, pooled: bool) -> Tensor:
+    """Plain products, which on short texts take half the time of the CPU's fused kernel."""
+    counts = [texts for texts, _ in layout.runs]
+    sizes = [texts * length for texts, length in layout.runs]
+    # A bf16 product is compiled for each new shape, and training's shuffled batches have too many.
+    dtype = torch.float32 if query.requires_grad else query.dtype
+    mixed = []
+    for texts, *run in zip(
+        counts, query.split(counts if pooled else sizes), key.split(sizes), value.split(sizes), strict=True
+    ):
+        q, k, v = (_by_head(part, texts, attention).to(dtype, memory_format=torch.contiguous_format) for part in run)
+        # A row for each key, since softmax is faster down short columns than along short rows.
+        scores = (k @ q.mT).float() * attention.scale
+        if attention.causal and not pooled:
+            scores = scores + torch.full(scores.shape[2:], -torch.inf).tril(-1)
+        weights = dropout(scores.softmax(2), attention.dropout, training=True).to(dtype)
+        mixed.append(
+            (weights.mT @ v)
+            .transpose(1, 2)
+            .to(query.dtype, memory_format=torch.contiguous_format)
+            .reshape(run[0].shape)
+        )
+    return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
 
 
-def _attend(
-    texts: int, query: Tensor, key: Tensor, value: Tensor, attention: Attention, causal: bool, mask: Tensor | None
-) -> Tensor:
-    size = query.shape[1] // attention.heads
-    q, k, v = (part.view(texts, -1, attention.heads, size).transpose(1, 2) for part in (query, key, value))
-    mixed = scaled_dot_product_attention(q, k, v, mask, attention.dropout, causal, scale=attention.scale)
-    return mixed.transpose(1, 2).reshape(query.shape)
+def _by_head(packed: Tensor, texts: int, attention: Attention) -> Tensor:
+    """As (texts, heads, tokens, features)."""
+    return packed.view(texts, -1, attention.heads, packed.shape[1] // attention.heads).transpose(1, 2)

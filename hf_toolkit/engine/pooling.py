@@ -65,8 +65,9 @@ def _pool(mode: str, states: Tensor, packing: Packing, lengths: Tensor) -> Tenso
     total = {"mean": lengths, "mean_sqrt_len_tokens": lengths.sqrt(), "weightedmean": lengths * (lengths + 1) / 2}[mode]
     if mode == "weightedmean":
         states = states * (packing.positions + 1)[:, None]
-    sums = states.new_zeros(len(lengths), states.shape[1])
-    return sums.index_add_(0, torch.repeat_interleave(lengths, output_size=len(states)), states) / total[:, None]
+    # Unlike index_add, this sums in the same order every time on a GPU.
+    tokens = torch.arange(len(states), device=states.device)
+    return functional.embedding_bag(tokens, states, packing.first, mode="sum") / total[:, None]
 
 
 def read_pooling(folder: Path) -> tuple[Pooling, dict[str, Tensor], int | None]:

@@ -1,5 +1,7 @@
 """How the processes that Accelerate starts divide the rows between them."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from accelerate import PartialState
@@ -9,6 +11,8 @@ from torch import Tensor
 
 from hf_toolkit.engine.tokens import Rows
 
+_T = TypeVar("_T")
+
 
 class Processes:
     """Each row belongs to one process for the whole job, so each caches only its own and they share no folder.
@@ -17,7 +21,7 @@ class Processes:
     the processes get equal shares of it, and the batches are the same however many processes there are.
     """
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int = 1) -> None:
         self._state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
         self._lanes = lanes
         self.count: int = self._state.num_processes
@@ -40,15 +44,16 @@ class Processes:
 
     def gather(self, rows: Rows, own_values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Values for all of the ascending `rows` on every process, from each one's values for the rows that it owns."""
-        pieces = gather_object([(rows[self.owns(rows)], own_values)])
+        pieces = self.from_each((rows[self.owns(rows)], own_values))
         came_back = np.concatenate([piece for piece, _ in pieces])
         order = np.argsort(came_back)
         if not np.array_equal(came_back[order], rows):
             raise RuntimeError("The processes did not predict each row exactly once. Do they all read the same data?")
         return np.concatenate([values for _, values in pieces])[order]
 
-    def from_main(self, value: int) -> int:
-        return int(gather_object([value])[0])
+    def from_each(self, value: _T) -> list[_T]:
+        """Every process's value, the main one's first."""
+        return gather_object([value]) if self.count > 1 else [value]
 
     def sum_in_place(self, tensor: Tensor) -> None:
         if self.count > 1:

@@ -92,3 +92,11 @@ def _without_padding(ids: list[int], pad: int) -> list[int]:
     while ids and ids[-1] == pad:
         ids.pop()
     return ids or [pad]
+
+
+def at_rest(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    """Without the padding and truncation of its last call, which it would otherwise save as its defaults."""
+    if backend := getattr(tokenizer, "backend_tokenizer", None):
+        backend.no_padding()
+        backend.no_truncation()
+    return tokenizer

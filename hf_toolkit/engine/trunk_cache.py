@@ -3,6 +3,7 @@
 import mmap
 import shutil
 import tempfile
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,15 +37,21 @@ class TrunkCache:
         capacity = max(1, min(needed, limit // token_bytes))
         self.size = capacity * token_bytes
         if self.in_file:
-            # A memory-mapped write to a full disk kills the process, so half of the free space is left alone.
+            # Half of the free space is left for the checkpoints.
             capacity = max(1, min(capacity, shutil.disk_usage(folder).free // 2 // token_bytes))
             self.size = capacity * token_bytes
-            with tempfile.TemporaryFile(dir=folder) as file:
-                file.truncate(self.size)
-                self._map = mmap.mmap(file.fileno(), self.size)
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(self.size)
+            self._map = mmap.mmap(self._file.fileno(), self.size)
             self._states = torch.frombuffer(self._map, dtype=network.dtype).view(capacity, width)
         else:
             self._states = torch.zeros(capacity, width, dtype=network.dtype, device=device)
+
+    @property
+    def resident(self) -> int:
+        """The most bytes that it holds in the process's memory."""
+        return min(self.size, _RESIDENT) if self.in_file else 0
 
     def fill(self, texts: Rows, done: Callable[[int], None]) -> None:
         """Compute those of `texts` that are new, while there is room. `done` hears how many texts each batch had."""
@@ -53,10 +60,14 @@ class TrunkCache:
         for part in self._tokens.batches(fitting, self._network.budget):
             states = self._compute(part)
             lengths = self._tokens.lengths[part]
-            self._states[self._used : self._used + len(states)] = states
+            if self.in_file:
+                # Not through the map, where a full disk would kill the process without a word.
+                self._file.write(states.cpu().view(torch.uint8).numpy().data)
+                self._file.flush()
+            else:
+                self._states[self._used : self._used + len(states)] = states
             self._starts[part] = self._used + np.cumsum(lengths) - lengths
             self._used += len(states)
-            self._release(states.nbytes)
             done(len(part))
 
     def read(self, texts: Rows, size: int) -> Tensor:

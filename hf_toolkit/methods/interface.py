@@ -30,6 +30,7 @@ class Job:
     """Needed only by a method that streams texts, which are too many to sit in its examples."""
     common_rows: int = 0
     """Every fold may train on this many of the first examples."""
+    checkpoints: int = 1
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from hf_toolkit.dataset.candles import Floats
 
 
 def fit_linear(design: Any, labels: Floats, binary: bool, penalty: float) -> tuple[Floats, float]:
     """Weights and intercept of a logistic or ridge regression, on the rows of `design` whose label is not NaN."""
+    # Scoring reads these models too, and would wait half a second for the import.
+    from sklearn.linear_model import LogisticRegression, Ridge
+
     present = np.flatnonzero(~np.isnan(labels))
     if not design.shape[1]:
         return np.empty(0), 0.0

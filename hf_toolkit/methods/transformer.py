@@ -12,9 +12,10 @@ from torch import Tensor
 from hf_toolkit.dataset.candles import Floats
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.export import Exporter
-from hf_toolkit.engine.inference import scoring_network
+from hf_toolkit.engine.inference import scoring_network, stock_outputs
 from hf_toolkit.engine.loading import load_base, load_classifier, seen_until
 from hf_toolkit.engine.loop import Loop, Split
+from hf_toolkit.engine.needs import GIB, describe_needs
 from hf_toolkit.engine.network import Network
 from hf_toolkit.engine.packing import Batch
 from hf_toolkit.engine.precision import product_dtype
@@ -29,7 +30,6 @@ from hf_toolkit.methods.tasks import Task
 from hf_toolkit.progress import Advance, note
 from hf_toolkit.settings import Settings
 
-_GIB = 2**30
 # A trained block costs about three forward passes.
 _STEP_COST = 3
 
@@ -67,11 +67,19 @@ class Transformer:
         self._cache = None
         if self._network.frozen:
             needed = int(self._tokens.lengths[job.processes.owns(np.arange(len(inputs)))].sum())
-            limit = int(settings.cache_gib * _GIB / job.processes.count)
+            limit = int(settings.cache_gib * GIB / job.processes.count)
             self._cache = TrunkCache(self._network, self._tokens, needed, limit, job.scratch)
         self._probes = np.empty(0, np.int64)
         if job.processes.is_main:
-            note(self._summary(sum(weight.numel() for weight in trained.values()), own_tones))
+            weights = sum(weight.numel() for weight in trained.values())
+            note(self._summary(weights, own_tones))
+            held = self._loop.micro_batch * (1 if settings.gradient_checkpointing else self._tuning.trained_blocks)
+            sizes = self._exporter.sizes(trained, self._tuning.lora)
+            note(
+                describe_needs(
+                    self._network, self._tokens, self._cache, 4 * weights, held, sizes, job.checkpoints, job.scratch
+                )
+            )
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -150,10 +158,7 @@ class Transformer:
     def _check_parity(self, folder: Path, slope: Floats, shift: Floats) -> None:
         """The files, through the stock classes, must give what the predictions were made from."""
         raw = self._own_outputs(self._probes)
-        inputs = self._base.tokenizer(
-            self._texts[self._probes].tolist(), truncation=True, padding=True, return_tensors="pt"
-        )
-        stock = load_classifier(folder)(**inputs).logits.numpy()
+        stock = stock_outputs(load_classifier(folder), self._base.tokenizer, self._texts[self._probes].tolist())
         rounding = 1e-3 if self._network.dtype == torch.float32 else 0.15
         if not (
             np.abs(stock - slope * raw - shift) <= slope * rounding * (1 + np.abs(raw)) + 1e-4 * (1 + np.abs(shift))
@@ -161,7 +166,7 @@ class Transformer:
             raise RuntimeError(f"The saved model gives {stock} where the trained one gives {slope * raw + shift}.")
 
     def _summary(self, weights: int, own_tones: bool) -> str:
-        tuning, network, cache = self._tuning, self._network, self._cache
+        tuning, network = self._tuning, self._network
         blocks = f"the top {tuning.trained_blocks} of {tuning.trained_blocks + tuning.frozen_blocks} blocks"
         lines = [
             f"{self._base.name}: training {'LoRA adapters on ' if tuning.lora else ''}{blocks} ({weights:,} weights) "
@@ -169,9 +174,6 @@ class Transformer:
         ]
         if self._toned:
             lines.append(f"The head sits on {'its own' if own_tones else 'three fresh'} tone logits.")
-        if cache:
-            place = "disk" if cache.in_file else "GPU memory"
-            lines.append(f"The frozen trunk's output takes {cache.size / _GIB:.2f} GiB of {place} while the job runs.")
         if network.family is None:
             lines.append("The fast engine does not know this architecture, so it runs through its ordinary forward.")
         if not self._exporter.folds_shift:

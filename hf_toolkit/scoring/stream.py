@@ -1,7 +1,8 @@
 """`score`: texts, a file or standard input through a `Scorer`, in order and in flat memory."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +24,7 @@ from hf_toolkit.sources.texts import stream_texts
 _READ_BYTES = 2**20
 _LONGEST_LINE = 2**24
 _NO_TEXTS = pd.DataFrame({"text": []}, dtype="str")
+_Score = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def score(
@@ -42,22 +44,33 @@ def score(
     timezone: str | None = None,
     prices_timezone: str | None = None,
     overwrite: bool = False,
+    across_processes: bool = False,
 ) -> pd.DataFrame | None:
     """Score `texts`, or the file `input` ("-" is standard input, one text a line).
 
     Several models have their columns joined. `sentiment` is the model whose scores a hybrid run reads.
     Returns the table, unless it is streamed to `output`: a file name, or a binary stream (as CSV by default).
+    With `across_processes`, all that `accelerate launch` started make this same call and share its rows. The main one
+    gives the result, and the others None.
     """
     if (texts is None) == (input is None):
         raise UserError("Give texts or --input, and not both.")
     if texts is not None:
         batches: Iterable[pa.RecordBatch] = [pa.record_batch({"text": as_strings(texts)})]
     elif str(input) == "-":
+        if across_processes:
+            raise UserError("Several processes cannot share standard input. Give a file with --input.")
         batches = _lines(sys.stdin.buffer)
     else:
         batches = stream_texts(str(input), text_column=text_column, time_column=time_column, timezone=timezone)
 
-    with opened(output, format, overwrite) as (sink, format):
+    processes = None
+    if across_processes:
+        from hf_toolkit.engine.processes import Processes
+
+        processes = Processes()
+    is_main = processes is None or processes.is_main
+    with opened(output if is_main else None, format, overwrite) as (sink, format):
         models = [model] if isinstance(model, str | Path | Scorer) else model
         options = {"fold": fold, "precision": precision, "sentiment": sentiment}
         scorers = [m if isinstance(m, Scorer) else Scorer.from_pretrained(m, **options) for m in models]  # type: ignore[arg-type]
@@ -66,8 +79,19 @@ def score(
         priced = [scorer for scorer in scorers if "market" in scorer.facts] or scorers[:1]
         markets = [s.read_prices(prices, prices_timezone) if prices and s in priced else None for s in scorers]
         if scorers[0].per_text:
+            score_table: _Score = partial(joined, scorers, prices=markets, coverage=coverage)
+            if processes:
+                from hf_toolkit.scoring.sharing import shared
+
+                score_table = partial(shared, processes, score_table)
+            if not is_main:
+                for batch in batches:
+                    score_table(batch.to_pandas())
+                return None
             shown = input is not None and not (sink and sink.isatty())
-            scored: Iterable[pd.DataFrame] = _scored(scorers, batches, markets, coverage, shown)
+            scored: Iterable[pd.DataFrame] = _scored(score_table, scorers, batches, markets, shown)
+        elif not is_main:
+            return None
         else:
             whole = pd.concat([batch.to_pandas() for batch in batches] or [_NO_TEXTS], ignore_index=True)
             scored = [scorers[0].score_table(whole, prices=markets[0], coverage=coverage)]
@@ -78,24 +102,24 @@ def score(
 
 
 def _scored(
+    score_table: _Score,
     scorers: list[Scorer],
     batches: Iterable[pa.RecordBatch],
     markets: list[MarketState | None],
-    coverage: float | None,
     shown: bool,
 ) -> Iterator[pd.DataFrame]:
     rows, in_sample, table = 0, 0, _NO_TEXTS
     with progress(None, shown) as advance:
         for batch in batches:
             table = batch.to_pandas()
-            scores = joined(scorers, table, markets, coverage)
+            scores = score_table(table)
             rows += len(scores)
             in_sample += int(scores["in_sample"].sum()) if "in_sample" in scores else 0
             advance(len(scores), f"{rows:,} texts scored")
             if len(scores):
                 yield pd.concat([table.filter(["id", "time", "source"]), scores], axis=1)
     if not rows:
-        yield joined(scorers, _NO_TEXTS, markets, coverage)
+        yield score_table(_NO_TEXTS)
     if in_sample:
         note(f"{in_sample:,} of the {rows:,} texts are in-sample. For a backtest, use the run's predictions.parquet.")
     if (market := next(filter(None, markets), None)) and "time" not in table:

@@ -55,12 +55,13 @@ def run_job(
     scratch = next(folder for folder in out.resolve().parents if folder.is_dir())
     walk = Walk(examples, Job(settings, task, processes, scratch, dataset))
     prices = dataset.read(DATASET_PRICES) if dataset.timed else None
-    facts = _dataset_facts(dataset, prices)
+    candles = None if prices is None else Candles.from_table(prices)
+    facts = _dataset_facts(dataset, candles)
 
     staging = staged_folder(out, RUN, overwrite, has_finished_folds) if processes.is_main else nullcontext()
     with staging as stage:
         journal = stage and Journal(stage, _identity(dataset, settings, walk), overwrite)
-        finished = processes.from_main(journal.finished if journal else 0)
+        finished = processes.from_each(journal.finished if journal else 0)[0]
         if journal:
             note(describe_folds(walk.folds, walk.times))
             if finished:
@@ -78,8 +79,8 @@ def run_job(
         if not (stage and journal):
             return None
         predictions = journal.predictions()
-        if prices is not None:
-            predictions["log_price"] = log_price(Candles.from_table(prices), instants(predictions["time"]))
+        if prices is not None and candles is not None:
+            predictions["log_price"] = log_price(candles, instants(predictions["time"]))
             pq.write_table(_around(prices, predictions), stage / PRICES, compression="zstd")
         predictions.to_parquet(stage / PREDICTIONS, compression="zstd")
         named = settings.without_paths(walk.method.facts().get("base_model"))
@@ -111,14 +112,14 @@ def _saved(name: str) -> str | None:
     return max((format_instant(file.st_mtime_ns // 1000) for file in files), default=None)
 
 
-def _dataset_facts(dataset: Dataset, prices: pa.Table | None) -> dict[str, Any]:
+def _dataset_facts(dataset: Dataset, candles: Candles | None) -> dict[str, Any]:
     return {
         "horizon": dataset.facts["horizon"],
         "delay": dataset.facts.get("delay"),
         "cleaning": dataset.facts.get("cleaning"),
         **({} if dataset.timed else {"splits": dataset.facts["splits"]}),
         "dataset_fingerprint": dataset.facts["fingerprint"],
-        "candles": None if prices is None else candle_kind(Candles.from_table(prices)),
+        "candles": None if candles is None else candle_kind(candles),
     }
 
 

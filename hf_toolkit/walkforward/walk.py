@@ -52,7 +52,7 @@ class Walk:
         else:
             examples, self.folds = own_split(examples, job.settings.seed)
             self._blocks = np.arange(len(examples))
-        job = replace(job, common_rows=len(self.folds[0].train))
+        job = replace(job, common_rows=len(self.folds[0].train), checkpoints=len(self.folds))
         self._examples, self._job = examples, job
         self._labels = job.task.labels(examples)
         check_classes(self.folds, job.task, self._labels)

@@ -1,6 +1,7 @@
 """The fast engine computes what the stock model computes. On a machine with a GPU, it is checked there too."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_toolkit.engine.blocks import dropout
+from hf_toolkit.engine.dropout import dropout
 from hf_toolkit.engine.loading import load_base
 from hf_toolkit.engine.network import Network
 from hf_toolkit.engine.packing import Grid
@@ -23,7 +24,7 @@ DEVICES = [CPU, *([torch.device("cuda", 0)] if torch.cuda.is_available() else []
 ROWS = np.arange(len(TEXTS))
 
 
-def prepared(folder, device=CPU, dtype=torch.float32, **given):
+def prepared(folder, device=CPU, dtype=torch.float32, scoring=False, **given):
     """A network with no dropout, and its stock twin."""
     settings = Settings(dropout=0.0, **given)
     base = load_base(folder, ["strong", "up"], True, 128, 0)
@@ -31,6 +32,10 @@ def prepared(folder, device=CPU, dtype=torch.float32, **given):
     for name, weight in base.model.named_parameters():
         if "lora_B" in name or name.startswith(base.last_layer):
             torch.nn.init.normal_(weight, std=0.2)
+        if name.endswith("bias"):
+            torch.nn.init.normal_(weight, std=0.05)
+    if scoring:
+        base.model.requires_grad_(False)
     stock = copy.deepcopy(base.model).eval()
     network = Network(base.model, base.tokenizer, device, dtype, tuning.frozen_blocks, settings.gradient_checkpointing)
     return (
@@ -95,8 +100,9 @@ def test_the_gpu_layout_and_its_filler_change_nothing(base_model, family):
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("family", FAST_FAMILIES)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.bfloat16, 0.05)])
-def test_a_text_scores_the_same_alone_and_in_any_batch(base_model, family, device, dtype, tolerance):
-    network, stock_forward, _ = prepared(base_model(family), device, dtype)
+@pytest.mark.parametrize("scoring", [False, True])
+def test_a_text_scores_the_same_alone_and_in_any_batch(base_model, family, device, dtype, tolerance, scoring):
+    network, stock_forward, _ = prepared(base_model(family), device, dtype, scoring=scoring)
     expected = stock_forward(TEXTS).detach().numpy()
     np.testing.assert_allclose(network.predict(TEXTS * 40), np.tile(expected, (40, 1)), atol=tolerance)
     # Three times, so that a GPU warms up, captures and replays each shape.
@@ -108,8 +114,10 @@ def test_a_text_scores_the_same_alone_and_in_any_batch(base_model, family, devic
 def test_no_padding_is_computed_and_the_last_block_feeds_forward_one_token_a_text(base_model):
     network, _, _ = prepared(base_model("bert"))
     seen = []
-    for block in network.family.blocks:
-        block.up.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
+    network.blocks = [
+        replace(block, up=lambda inputs, up=block.up: seen.append(len(inputs)) or up(inputs))
+        for block in network.blocks
+    ]
     network.predict(TEXTS)
     tokens = len(network.encode(TEXTS).ids)
     assert seen == [tokens, tokens, len(TEXTS)]

@@ -6,11 +6,16 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+import hf_toolkit
+from hf_toolkit.dataset.periods import CHUNK_ROWS
+from hf_toolkit.scoring.sharing import shared
 from hf_toolkit.walkforward.run import Run
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +29,7 @@ def launch(simulated, base_model):
         port = listener.getsockname()[1]
     started = []
 
-    def start(config, out, *options, epochs=2):
+    def start(config, out, *options, epochs=2, program=None):
         launcher = (
             f"--config_file configs/{config}.yaml --num_processes 2 "
             + f"--main_process_ip 127.0.0.1 --main_process_port {port}"
@@ -48,9 +53,7 @@ def launch(simulated, base_model):
                 "accelerate.commands.launch",
                 *launcher.split(),
                 *options,
-                "train.py",
-                *FLAGS.split(),
-                *inputs,
+                *(program or ["train.py", *FLAGS.split(), *inputs]),
             ],
             cwd=ROOT,
             # `--cpu --num_processes 2` would run one process.
@@ -96,3 +99,46 @@ def test_a_dead_process_ends_the_job_with_a_remedy(launch, tmp_path):
     for worker in psutil.Process(second.pid).children():
         worker.kill()
     assert "Another process of this job has died" in first.communicate(timeout=120)[0]
+
+
+def scoring(run, texts, out):
+    return ["-m", "hf_toolkit", "score", run.folder, "--input", texts, "--output", out, "--precision", "fp32"]
+
+
+def test_two_machines_share_the_scoring_of_a_file_and_the_first_writes_it(launch, trained, simulated, tmp_path):
+    run, texts, outs = trained("bert"), tmp_path / "texts.csv", [tmp_path / f"{rank}.parquet" for rank in range(2)]
+    rows = simulated().read(columns=["time", "text"]).to_pandas()[:301]
+    rows.assign(text=rows["text"].mask(rows.index == 7)).to_csv(texts, index=False)
+    machines = [
+        launch("several_machines", out, "--machine_rank", str(rank), program=scoring(run, texts, out))
+        for rank, out in enumerate(outs)
+    ]
+    printed = "".join(machine.communicate(timeout=240)[0] for machine in machines)
+    assert printed.count("are in-sample") == 1, printed
+    alone = hf_toolkit.score(run.folder, input=texts, precision="fp32")
+    pd.testing.assert_frame_equal(pd.read_parquet(outs[0]), alone, atol=1e-5, rtol=0)
+    assert not outs[1].exists()
+
+
+def test_a_share_is_scored_once_and_other_texts_on_another_machine_are_refused():
+    table, seen = pd.DataFrame({"text": list("abcde")}), []
+
+    def second_of_two(others):
+        processes = SimpleNamespace(index=1, count=2, from_each=lambda own: [others[::2], own])
+        return shared(processes, lambda rows: seen.extend(rows["text"]) or rows, table)
+
+    assert second_of_two(table).equals(table)
+    assert seen == ["b", "d"]
+    with pytest.raises(hf_toolkit.UserError, match="different texts"):
+        second_of_two(table.replace("c", "x"))
+
+
+def test_two_processes_share_the_embedding_of_an_axis(launch, simulated, base_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    given = {"method": "axis", "task": "impact", "model": base_model("bert"), "folds": 2, "precision": "fp32"}
+    data = simulated(texts=CHUNK_ROWS + 1000).folder
+    flags = [f"--{name}={value}" for name, value in (given | {"data": data, "out": tmp_path / "two"}).items()]
+    printed, _ = launch("one_machine", None, program=["train.py", *flags]).communicate(timeout=240)
+    assert len(list((tmp_path / "assets").rglob("*.safetensors"))) == 2, printed
+    one = hf_toolkit.train(data, tmp_path / "one", **given).predictions()
+    np.testing.assert_allclose(Run.open(tmp_path / "two").predictions()["score"], one["score"], atol=1e-3)

@@ -1,0 +1,49 @@
+"""What a training job will take of the machine, worked out before it starts."""
+
+import shutil
+from pathlib import Path
+
+import psutil
+
+from hf_toolkit.engine.network import Network
+from hf_toolkit.engine.tokens import Tokens
+from hf_toolkit.engine.trunk_cache import TrunkCache
+
+GIB = 2**30
+# Measured, in bytes: what a trained block holds for each of a batch's values until the backward pass, and what the
+# baselines and the report hold for each token of the dataset.
+_PER_ACTIVATION, _PER_TOKEN = 80, 80
+_LIBRARIES = GIB // 4
+
+
+def describe_needs(
+    network: Network,
+    tokens: Tokens,
+    cache: TrunkCache | None,
+    trained_bytes: int,
+    batch_blocks: int,
+    sizes: tuple[int, int],
+    checkpoints: int,
+    folder: Path,
+) -> str:
+    """`batch_blocks` is the texts of a batch times the blocks that keep their activations. `sizes` is as
+    `Exporter.sizes` gives them.
+    """
+    frozen, changed = sizes
+    memory = psutil.Process().memory_info().rss + _LIBRARIES + _PER_TOKEN * len(tokens.ids)
+    # A checkpoint is made, and then read back to be checked.
+    memory += frozen + 2 * changed
+    if network.device.type == "cpu":
+        width = getattr(network.model.config, "hidden_size", 1024)
+        # AdamW's two moments, a gradient, and the best epoch's weights.
+        memory += 4 * trained_bytes + _PER_ACTIVATION * batch_blocks * tokens.lengths.mean() * width
+    kept = frozen + checkpoints * changed
+    temporary = cache.size if cache and cache.in_file else 0
+    memory += cache.resident if cache else 0
+    said = f"It needs about {memory / GIB:.1f} GiB of memory, and {kept / GIB:.2f} GiB of disk for the checkpoints."
+    if cache:
+        place = "disk" if temporary else "GPU memory"
+        said += f"\nThe frozen trunk's output takes {cache.size / GIB:.2f} GiB of {place} while the job runs."
+    if kept + temporary > (free := shutil.disk_usage(folder).free):
+        said += f" Only {free / GIB:.2f} GiB of disk is free."
+    return said
