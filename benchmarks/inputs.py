@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from hf_toolkit.dataset.store import LABELLED, Dataset, part_files
@@ -10,15 +11,17 @@ from hf_toolkit.dataset.store import LABELLED, Dataset, part_files
 GPT2_XL = "openai-community/gpt2-xl"
 
 
-def newest_rows(data: Path, rows: int | None, work: Path) -> Path:
-    """A dataset of the last `rows` labelled rows."""
+def spread_rows(data: Path, rows: int | None, work: Path) -> Path:
+    """A dataset of `rows` evenly spaced rows. Adjacent ones would span so few days that most were purged."""
     folder = work / f"data-{rows}"
     if rows is None:
         return data
     if not folder.exists():
         shutil.copytree(data, folder, ignore=shutil.ignore_patterns(LABELLED))
         (folder / LABELLED).mkdir()
-        pq.write_table(Dataset.open(data).read()[-rows:], folder / LABELLED / part_files(data, LABELLED)[0].name)
+        table = Dataset.open(data).read()
+        spread = table.take(np.linspace(0, len(table) - 1, min(rows, len(table))).round().astype(int))
+        pq.write_table(spread, folder / LABELLED / part_files(data, LABELLED)[0].name)
     return folder
 
 

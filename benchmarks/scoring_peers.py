@@ -1,4 +1,4 @@
-"""Scoring with hf-toolkit and with the stock tools. Each loader returns a function from texts to scores."""
+"""Scoring and embedding, by hf-toolkit and by the stock tools. Each loader returns a function from texts to scores."""
 
 from pathlib import Path
 
@@ -17,11 +17,13 @@ def ours_fp32(run: Path):
     return ours(run, "fp32")
 
 
-def pipeline(run: Path, dtype=torch.float32):
+def pipeline(run: Path, dtype=torch.float32, compiled=False):
     """Batched, on texts sorted by length."""
     import transformers
 
     pipe = transformers.pipeline("text-classification", str(run), dtype=dtype)
+    if compiled:
+        pipe.model.compile(dynamic=True)
     size = 512 if torch.cuda.is_available() else 64
 
     def score(texts):
@@ -36,6 +38,34 @@ def pipeline(run: Path, dtype=torch.float32):
 
 def pipeline_bf16(run: Path):
     return pipeline(run, torch.bfloat16)
+
+
+def pipeline_bf16_compiled(run: Path):
+    return pipeline(run, torch.bfloat16, compiled=True)
+
+
+def ours_embedding(model: str, precision="auto"):
+    from hf_toolkit.engine.embedding import SentenceEncoder
+    from hf_toolkit.engine.precision import scoring_device
+
+    encoder = SentenceEncoder.from_pretrained(model, scoring_device(), precision)
+    return lambda texts: _projected(encoder.embed(texts))
+
+
+def ours_fp32_embedding(model: str):
+    return ours_embedding(model, "fp32")
+
+
+def sentence_transformers_embedding(model: str):
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(model)
+    return lambda texts: _projected(encoder.encode(texts))
+
+
+def _projected(embeddings):
+    """On one random direction, so that they can be compared as scores are."""
+    return embeddings @ np.random.default_rng(0).normal(size=embeddings.shape[1])
 
 
 def onnx_runtime(run: Path):

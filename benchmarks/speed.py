@@ -1,10 +1,11 @@
 """hf-toolkit beside the stock tools, on the same texts, model, batch size and epochs.
 
-    python -m benchmarks.speed DATA WORK [--cases top-2 ...] [--sides ours ...] [--random-weights]
+    python -m benchmarks.speed DATA WORK [--cases top-2 ...] [--sides ours ...] [--repeats N] [--random-weights]
 
 Each side runs in a process of its own, one at a time. Its time leaves out importing torch and transformers and
 starting CUDA, which all sides pay alike, and includes all else: loading, tokenizing, validating and saving.
-Results stay in WORK, so a later call can redo one side and still print the whole table.
+Results stay in WORK, so a later call can redo one side and still print the whole table. It fails if they disagree.
+The peers need `pip install onnx onnxruntime sentence-transformers`.
 """
 
 import json
@@ -20,7 +21,7 @@ import cyclopts
 import numpy as np
 import pandas as pd
 
-from benchmarks.inputs import GPT2_XL, newest_rows, random_checkpoint
+from benchmarks.inputs import GPT2_XL, random_checkpoint, spread_rows
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.settings import Settings
 
@@ -32,9 +33,9 @@ Names = Annotated[list[str] | None, cyclopts.Parameter(consume_multiple=True)]
 class Case:
     peers: tuple[str, ...]
     rows: int | None
-    """The newest rows of the dataset to train on, or the number of texts to score."""
+    """The number of rows to train on, or of texts to score. None is all of the dataset."""
     settings: dict = field(default_factory=dict)
-    """Empty for a case that scores. Those use the run of `top-2`."""
+    """Empty for a case that scores. Those use the run of `top-2`, or MiniLM to embed."""
 
 
 def cases_for(gpu: bool) -> dict[str, Case]:
@@ -51,14 +52,16 @@ def cases_for(gpu: bool) -> dict[str, Case]:
             "lora": Case(("trainer",), None, lora | {"epochs": 1}),
             "score-file": Case(("pipeline_bf16",), 200_000),
             "one-headline": Case(("pipeline",), 300),
+            "embedding": Case(("sentence_transformers",), 200_000),
         }
     return quality | {
         "top-2": Case(("trainer",), 3000, top),
-        "top-2-published": Case(("published",), 600, top | {"folds": 1}),
+        "top-2-published": Case(("published",), 600, top),
         "all-blocks": Case(("trainer",), 1000, every),
         "lora": Case(("trainer",), 1000, lora),
-        "score-file": Case(("pipeline", "pipeline_bf16", "onnx_runtime", "ours_fp32"), 2000),
-        "one-headline": Case(("pipeline",), 100),
+        "score-file": Case(("pipeline", "pipeline_bf16", "onnx_runtime", "ours_fp32"), 10_000),
+        "one-headline": Case(("pipeline", "ours_fp32"), 100),
+        "embedding": Case(("sentence_transformers", "ours_fp32"), 10_000),
     }
 
 
@@ -69,6 +72,7 @@ def main(
     cases: Names = None,
     sides: Names = None,
     rows: int | None = None,
+    repeats: int = 1,
     random_weights: bool = False,
 ) -> None:
     import torch
@@ -76,19 +80,28 @@ def main(
     work.mkdir(parents=True, exist_ok=True)
     known = cases_for(torch.cuda.is_available())
     for name in known if cases is None else cases:
-        for side in ("ours", *known[name].peers) if sides is None else sides:
+        chosen = ("ours", *known[name].peers) if sides is None else sides
+        for side in chosen:
+            (work / f"{name}.{side}.json").unlink(missing_ok=True)
+        # In turn, so that a drift in the machine's speed falls on all sides.
+        for side in [*chosen] * repeats:
             case = Case(**asdict(known[name]) | ({"rows": rows} if rows else {}))
             if random_weights and case.settings:
                 case.settings["model"] = random_checkpoint(case.settings["model"], work)
-            process = multiprocessing.get_context("spawn").Process(target=_measure, args=(name, side, case, data, work))
+            embedder = random_checkpoint(MINILM, work) if random_weights and name == "embedding" else MINILM
+            process = multiprocessing.get_context("spawn").Process(
+                target=_measure, args=(name, side, case, data, work, embedder)
+            )
             process.start()
             process.join()
             if process.exitcode:
                 raise SystemExit(f"{side} failed in {name}.")
-    print(_table(work).to_string(index=False))
+    table = _table(work)
+    print(table.to_string(index=False))
+    _check(table)
 
 
-def _measure(name: str, side: str, case: Case, data: Path, work: Path) -> None:
+def _measure(name: str, side: str, case: Case, data: Path, work: Path, embedder: str) -> None:
     import torch
     from transformers import AutoModelForSequenceClassification, BertModel, GPT2Model  # noqa: F401
 
@@ -97,14 +110,16 @@ def _measure(name: str, side: str, case: Case, data: Path, work: Path) -> None:
         torch.zeros(1, device="cuda")
     out = work / f"{name}.{side}"
     seconds, scores = (
-        _train(side, case, newest_rows(data, case.rows, work), out)
+        _train(side, case, spread_rows(data, case.rows, work), out)
         if case.settings
-        else _score(name, side, case, data, work)
+        else _score(name, side, case, data, embedder if name == "embedding" else work / "top-2.ours")
     )
     scores.to_parquet(work / f"{name}.{side}.parquet")
-    result = {"case": name, "side": side, "rows": case.rows, "seconds": seconds}
+    path = work / f"{name}.{side}.json"
+    laps = [*(json.loads(path.read_text())["laps"] if path.exists() else ()), round(seconds, 5)]
+    result = {"case": name, "side": side, "rows": case.rows, "seconds": statistics.median(laps), "laps": laps}
     result |= {"gpu_gib": torch.cuda.max_memory_reserved() / 2**30} if gpu else {}
-    (work / f"{name}.{side}.json").write_text(json.dumps(result))
+    path.write_text(json.dumps(result))
 
 
 def _train(side: str, case: Case, data: Path, out: Path) -> tuple[float, pd.DataFrame]:
@@ -125,17 +140,19 @@ def _train(side: str, case: Case, data: Path, out: Path) -> tuple[float, pd.Data
     return seconds, pd.read_parquet(out / "predictions.parquet", columns=["id", "fold", "target", "score"])
 
 
-def _score(name: str, side: str, case: Case, data: Path, work: Path) -> tuple[float, pd.DataFrame]:
+def _score(name: str, side: str, case: Case, data: Path, model: Path | str) -> tuple[float, pd.DataFrame]:
     from benchmarks import scoring_peers
 
     # From the oldest on, and repeated if there are too few. No side looks for repeats.
     texts = np.resize(Dataset.open(data).read(columns=["text"])["text"].to_numpy(), case.rows).tolist()
-    load, run = getattr(scoring_peers, side), work / "top-2.ours"
+    load = getattr(scoring_peers, f"{side}_embedding" if name == "embedding" else side)
+    if side == "sentence_transformers":
+        import sentence_transformers  # noqa: F401
     if side == "onnx_runtime":
-        load(run)  # Its export is a one-off, and is not counted.
+        load(model)  # Its export is a one-off, and is not counted.
     started = time.perf_counter()
-    score = load(run)
-    if name == "score-file":
+    score = load(model)
+    if name != "one-headline":
         scores = score(texts)
         seconds = time.perf_counter() - started
     else:
@@ -162,6 +179,17 @@ def _table(work: Path) -> pd.DataFrame:
             result["ours_is_faster_by"] = result["seconds"] / results[ours]["seconds"]
             result["agreement"] = np.mean([f["score_x"].corr(f["score_y"]) for _, f in both.groupby("fold")])
     return pd.DataFrame(results.values()).round(5)
+
+
+def _check(table: pd.DataFrame) -> None:
+    """Training is random, so there only the mean quality is compared. It is too low to compare on a short slice."""
+    if "agreement" in table:
+        scored = table[table["case"].isin(["score-file", "one-headline", "embedding"])]
+        for row in scored[scored["agreement"] < 0.999].itertuples():
+            raise SystemExit(f"In {row.case}, {row.side} agrees with ours at only {row.agreement}.")
+    quality = table[table["case"].str.startswith("quality") & table["side"].isin(["ours", "trainer"])]
+    if len(quality) == 6 and (ranks := quality.groupby("side")["rank"].mean())["ours"] < ranks["trainer"] - 0.01:
+        raise SystemExit(f"Our rank correlation is {ranks['ours']:.3f}, and Trainer's {ranks['trainer']:.3f}.")
 
 
 if __name__ == "__main__":
