@@ -55,8 +55,8 @@ def cases_for(gpu: bool) -> dict[str, Case]:
             "embedding": Case(("sentence_transformers",), 200_000),
         }
     return quality | {
-        "top-2": Case(("trainer",), 3000, top),
-        "top-2-published": Case(("published",), 600, top),
+        "top-2": Case(("trainer",), 2000, top),
+        "top-2-published": Case(("published",), 300, top),
         "all-blocks": Case(("trainer",), 1000, every),
         "lora": Case(("trainer",), 1000, lora),
         "score-file": Case(("pipeline", "pipeline_bf16", "onnx_runtime", "ours_fp32"), 10_000),
