@@ -55,9 +55,8 @@ class Block:
     ) -> Tensor:
         """The block's output for every token, or only for the tokens at the indices `pooled`."""
         inputs = (self.attention_norm(states) if self.norm_first else states).to(dtype)
-        query, key, value = self._project(inputs, pooled)
         attention = self.attention if training else self.attention._replace(dropout=0.0)
-        mixed = self.mix(packing.attend(query, key, value, attention, pooled is not None))
+        mixed = self.mix(packing.attend(self._project(inputs, pooled), attention, pooled is not None))
         states = _keep(states, pooled) + dropout(mixed, self.mix_dropout, training)
         if not self.norm_first:
             states = self.attention_norm(states)
@@ -65,12 +64,14 @@ class Block:
         states = states + dropout(self.down(self.activation(self.up(inputs))), self.down_dropout, training)
         return states if self.norm_first else self.feed_forward_norm(states)
 
-    def _project(self, inputs: Tensor, pooled: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _project(self, inputs: Tensor, pooled: Tensor | None) -> list[Tensor]:
+        if pooled is None:
+            return [projection(inputs) for projection in self.projections]
         if len(self.projections) == 1:
             query, key, value = self.projections[0](inputs).chunk(3, dim=1)
-            return _keep(query, pooled), key, value
+            return [_keep(query, pooled), key, value]
         to_query, to_key, to_value = self.projections
-        return to_query(_keep(inputs, pooled)), to_key(inputs), to_value(inputs)
+        return [to_query(_keep(inputs, pooled)), to_key(inputs), to_value(inputs)]
 
 
 def _keep(states: Tensor, pooled: Tensor | None) -> Tensor:

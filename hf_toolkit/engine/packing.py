@@ -1,6 +1,6 @@
 """A batch as its texts' tokens end to end, and attention that keeps the texts apart."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,14 +76,17 @@ class Packing:
             self._is_grid = len(lengths) == 1 and tokens == layout.width
             self._additive_mask: Tensor | None = None
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, attention: Attention, pooled: bool) -> Tensor:
-        """Self-attention within each text. With `pooled` there is one query a text, and it sees the whole text."""
+    def attend(self, projected: list[Tensor], attention: Attention, pooled: bool) -> Tensor:
+        """Self-attention within each text. With `pooled` there is one query a text, and it sees the whole text.
+
+        `projected` is the queries, the keys and the values, or one tensor that has them side by side.
+        """
         if isinstance(self._layout, Runs):
-            return _attend_runs(self._layout, query, key, value, attention, pooled)
+            return _attend_runs(self._layout, _apart(projected), attention, pooled)
         # Padding is on the right, where a causal query does not look.
         causal = attention.causal and not pooled
-        mask = None if causal else self._mask(query.dtype)
-        spread = query if pooled else self._spread(query), self._spread(key), self._spread(value)
+        mask = None if causal else self._mask(projected[0].dtype)
+        spread = _apart([*projected[:pooled], *map(self._spread, projected[pooled:])])
         q, k, v = (_by_head(part, len(self.slots), attention) for part in spread)
         with sdpa_kernel(_KERNELS):
             mixed = scaled_dot_product_attention(q, k, v, mask, attention.dropout, causal, scale=attention.scale)
@@ -100,29 +103,29 @@ class Packing:
         return self._additive_mask
 
 
-def _attend_runs(layout: Runs, query: Tensor, key: Tensor, value: Tensor, attention: Attention, pooled: bool) -> Tensor:
+def _attend_runs(layout: Runs, projected: Sequence[Tensor], attention: Attention, pooled: bool) -> Tensor:
     """Plain products, which on short texts take half the time of the CPU's fused kernel."""
+    query, key, value = projected
     counts = [texts for texts, _ in layout.runs]
     sizes = [texts * length for texts, length in layout.runs]
+    pieces = query.split(counts if pooled else sizes), key.split(sizes), value.split(sizes)
     # A bf16 product is compiled for each new shape, and training's shuffled batches have too many.
     dtype = torch.float32 if query.requires_grad else query.dtype
     mixed = []
-    for texts, *run in zip(
-        counts, query.split(counts if pooled else sizes), key.split(sizes), value.split(sizes), strict=True
-    ):
+    for texts, *run in zip(counts, *pieces, strict=True):
         q, k, v = (_by_head(part, texts, attention).to(dtype, memory_format=torch.contiguous_format) for part in run)
         # A row for each key, since softmax is faster down short columns than along short rows.
         scores = (k @ q.mT).float() * attention.scale
         if attention.causal and not pooled:
             scores = scores + torch.full(scores.shape[2:], -torch.inf).tril(-1)
         weights = dropout(scores.softmax(2), attention.dropout, training=True).to(dtype)
-        mixed.append(
-            (weights.mT @ v)
-            .transpose(1, 2)
-            .to(query.dtype, memory_format=torch.contiguous_format)
-            .reshape(run[0].shape)
-        )
+        by_token = (weights.mT @ v).transpose(1, 2).to(query.dtype, memory_format=torch.contiguous_format)
+        mixed.append(by_token.reshape(run[0].shape))
     return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
+
+
+def _apart(projected: list[Tensor]) -> Sequence[Tensor]:
+    return projected[0].chunk(3, dim=1) if len(projected) == 1 else projected
 
 
 def _by_head(packed: Tensor, texts: int, attention: Attention) -> Tensor:
