@@ -13,10 +13,6 @@ def ours(run: Path, precision="auto"):
     return lambda texts: scorer.score(texts)["score"].to_numpy()
 
 
-def ours_fp32(run: Path):
-    return ours(run, "fp32")
-
-
 def pipeline(run: Path, dtype=torch.float32, compiled=False):
     """Batched, on texts sorted by length."""
     import transformers
@@ -50,10 +46,6 @@ def ours_embedding(model: str, precision="auto"):
 
     encoder = SentenceEncoder.from_pretrained(model, scoring_device(), precision)
     return lambda texts: _projected(encoder.embed(texts))
-
-
-def ours_fp32_embedding(model: str):
-    return ours_embedding(model, "fp32")
 
 
 def sentence_transformers_embedding(model: str):

@@ -1,6 +1,6 @@
 """hf-toolkit beside the stock tools, on the same texts, model, batch size and epochs.
 
-    python -m benchmarks.speed DATA WORK [--cases top-2 ...] [--sides ours ...] [--repeats N] [--random-weights]
+    python -m benchmarks.speed DATA WORK [--cases top-2 ...] [--sides ours ...] [--repeats N] [--precision fp32]
 
 Each side runs in a process of its own, one at a time. Its time leaves out importing torch and transformers and
 starting CUDA, which all sides pay alike, and includes all else: loading, tokenizing, validating and saving.
@@ -13,7 +13,7 @@ import multiprocessing
 import shutil
 import statistics
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +23,7 @@ import pandas as pd
 
 from benchmarks.inputs import GPT2_XL, random_checkpoint, spread_rows
 from hf_toolkit.dataset.store import Dataset
-from hf_toolkit.settings import Settings
+from hf_toolkit.settings import Precision, Settings
 
 BERT, MINILM = "bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"
 Names = Annotated[list[str] | None, cyclopts.Parameter(consume_multiple=True)]
@@ -36,6 +36,8 @@ class Case:
     """The number of rows to train on, or of texts to score. None is all of the dataset."""
     settings: dict = field(default_factory=dict)
     """Empty for a case that scores. Those use the run of `top-2`, or MiniLM to embed."""
+    embedder: str = MINILM
+    precision: str = "auto"
 
 
 def cases_for(gpu: bool) -> dict[str, Case]:
@@ -59,9 +61,9 @@ def cases_for(gpu: bool) -> dict[str, Case]:
         "top-2-published": Case(("published",), 300, top),
         "all-blocks": Case(("trainer",), 1000, every),
         "lora": Case(("trainer",), 1000, lora),
-        "score-file": Case(("pipeline", "pipeline_bf16", "onnx_runtime", "ours_fp32"), 10_000),
-        "one-headline": Case(("pipeline", "ours_fp32"), 100),
-        "embedding": Case(("sentence_transformers", "ours_fp32"), 10_000),
+        "score-file": Case(("pipeline", "pipeline_bf16", "onnx_runtime"), 6000),
+        "one-headline": Case(("pipeline",), 100),
+        "embedding": Case(("sentence_transformers",), 6000),
     }
 
 
@@ -73,6 +75,7 @@ def main(
     sides: Names = None,
     rows: int | None = None,
     repeats: int = 1,
+    precision: Precision = "auto",
     random_weights: bool = False,
 ) -> None:
     import torch
@@ -85,13 +88,12 @@ def main(
             (work / f"{name}.{side}.json").unlink(missing_ok=True)
         # In turn, so that a drift in the machine's speed falls on all sides.
         for side in [*chosen] * repeats:
-            case = Case(**asdict(known[name]) | ({"rows": rows} if rows else {}))
+            case = Case(**asdict(known[name]) | {"rows": rows or known[name].rows, "precision": precision})
             if random_weights and case.settings:
                 case.settings["model"] = random_checkpoint(case.settings["model"], work)
-            embedder = random_checkpoint(MINILM, work) if random_weights and name == "embedding" else MINILM
-            process = multiprocessing.get_context("spawn").Process(
-                target=_measure, args=(name, side, case, data, work, embedder)
-            )
+            if random_weights and name == "embedding":
+                case = replace(case, embedder=random_checkpoint(MINILM, work))
+            process = multiprocessing.get_context("spawn").Process(target=_measure, args=(name, side, case, data, work))
             process.start()
             process.join()
             if process.exitcode:
@@ -101,7 +103,7 @@ def main(
     _check(table)
 
 
-def _measure(name: str, side: str, case: Case, data: Path, work: Path, embedder: str) -> None:
+def _measure(name: str, side: str, case: Case, data: Path, work: Path) -> None:
     import torch
     from transformers import AutoModelForSequenceClassification, BertModel, GPT2Model  # noqa: F401
 
@@ -112,7 +114,7 @@ def _measure(name: str, side: str, case: Case, data: Path, work: Path, embedder:
     seconds, scores = (
         _train(side, case, spread_rows(data, case.rows, work), out)
         if case.settings
-        else _score(name, side, case, data, embedder if name == "embedding" else work / "top-2.ours")
+        else _score(name, side, case, data, case.embedder if name == "embedding" else work / "top-2.ours")
     )
     scores.to_parquet(work / f"{name}.{side}.parquet")
     path = work / f"{name}.{side}.json"
@@ -125,6 +127,7 @@ def _measure(name: str, side: str, case: Case, data: Path, work: Path, embedder:
 def _train(side: str, case: Case, data: Path, out: Path) -> tuple[float, pd.DataFrame]:
     # Patience as long as the epochs, so that every side does the same work whatever its losses.
     shared = {"task": "impact", "target": "past_return_24h", "batch_size": 32, "patience": case.settings["epochs"]}
+    shared |= {"precision": case.precision}
     shutil.rmtree(out, ignore_errors=True)
     started = time.perf_counter()
     if side == "ours":
@@ -151,7 +154,7 @@ def _score(name: str, side: str, case: Case, data: Path, model: Path | str) -> t
     if side == "onnx_runtime":
         load(model)  # Its export is a one-off, and is not counted.
     started = time.perf_counter()
-    score = load(model)
+    score = load(model, case.precision) if side == "ours" else load(model)
     if name != "one-headline":
         scores = score(texts)
         seconds = time.perf_counter() - started
