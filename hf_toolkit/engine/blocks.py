@@ -6,8 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from hf_toolkit.engine.attention import Attention
 from hf_toolkit.engine.dropout import dropout
-from hf_toolkit.engine.packing import Attention, Packing
+from hf_toolkit.engine.packing import Packing
 from hf_toolkit.engine.products import Product, adapted, frozen
 
 

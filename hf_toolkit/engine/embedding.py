@@ -78,7 +78,8 @@ class SentenceEncoder(Network):
     def forward(self, layout: Hashable, inputs: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
         packing = Packing(layout, lengths, len(inputs))
         if self.family is None:
-            states = self._stock_forward(inputs, packing, rounded=True).last_hidden_state[packing.filled].float()
+            cells = self._stock_forward(inputs, packing, rounded=True).last_hidden_state.flatten(end_dim=1)
+            states = cells[packing.filled].float()
         else:
             states = self._trunk(inputs, packing, training=False)
             if self.family.final_norm:

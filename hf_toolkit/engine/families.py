@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.activations import GELUActivation, NewGELUActivation
 
+from hf_toolkit.engine.attention import Attention
 from hf_toolkit.engine.blocks import Block
 from hf_toolkit.engine.dropout import dropout
-from hf_toolkit.engine.packing import Attention
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,9 @@ class Network:
         self.blocks = [block.frozen(device, dtype) for block in inert]
         self.blocks += [block.trainable(device, dtype) for block in stock[len(inert) :]]
         _move(model, device, {layer for block in inert for layer in block.layers})
+        if self.family and device.type == "cpu":
+            # A batch touches few of a vocabulary's rows.
+            model.get_input_embeddings().sparse = True
         if checkpointing and self.family is None:
             if not model.supports_gradient_checkpointing:
                 raise UserError(f"{model.config.model_type} models cannot use --gradient-checkpointing. Leave it out.")
@@ -77,8 +80,10 @@ class Network:
         elif self.replayable:
             # cuBLAS spends milliseconds on choosing kernels for each new number of rows.
             size, width = _round_up(size, max(32, power_of_two(size) // 8)), _round_up(width, 8)
+        # Training's shuffled batches have nearly as many lengths as texts, and each run has its cost.
+        layout = Grid(width) if self._grid else Runs.of(-(-lengths // 8) * 8 if texts else lengths)
         packed = inputs(rows, size) if inputs else self.send(filled(tokens.of(rows), size))
-        return Batch(rows, (packed, self.send(lengths)), Grid(width) if self._grid else Runs.of(lengths))
+        return Batch(rows, (packed, self.send(lengths)), layout)
 
     def send(self, values: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=self.device.type == "cuda")
@@ -147,9 +152,10 @@ class Network:
         return states
 
     def _stock_forward(self, ids: Tensor, packing: Packing, rounded: bool) -> ModelOutput:
-        padded = ids[packing.slots].long().masked_fill(~packing.filled, self.model.config.pad_token_id)
+        slots, filled = (cells.view(len(packing.first), -1) for cells in (packing.slots, packing.filled))
+        padded = ids[slots].long().masked_fill(~filled, self.model.config.pad_token_id)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=rounded and self.dtype == torch.bfloat16):
-            return self.model(input_ids=padded, attention_mask=packing.filled.long())
+            return self.model(input_ids=padded, attention_mask=filled.long())
 
 
 def _move(module: nn.Module, device: torch.device, unused: set[nn.Module]) -> None:

@@ -2,19 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
 
-from hf_toolkit.engine.dropout import dropout
+from hf_toolkit.engine.attention import Attention, fused_attention, plain_attention
 from hf_toolkit.engine.tokens import Rows
-
-# cuDNN's kernel is left out: it compiles anew for every shape.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Batch(NamedTuple):
@@ -30,104 +25,93 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Runs:
-    """Texts sorted by length, attended one run of equal lengths at a time. Nothing is padded. Best on a CPU."""
+    """Texts sorted by length, attended one run of equal widths at a time. Best on a CPU."""
 
     runs: tuple[tuple[int, int], ...]
-    """(texts, length) of each run."""
+    """(texts, width) of each run."""
 
     @classmethod
-    def of(cls, lengths: Rows) -> "Runs":
-        values, counts = np.unique(lengths, return_counts=True)
+    def of(cls, widths: Rows) -> "Runs":
+        values, counts = np.unique(widths, return_counts=True)
         return cls(tuple(zip(counts.tolist(), values.tolist(), strict=True)))
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Attention alone sees the texts padded to one width, in a single kernel. Best on a GPU."""
+    """All texts attended at one width, in a single kernel. Best on a GPU."""
 
     width: int
-
-
-class Attention(NamedTuple):
-    heads: int
-    scale: float
-    causal: bool
-    dropout: float
 
 
 class Packing:
     """Where each text lies among `tokens` packed tokens. Tokens past the last text, and empty texts, are filler.
 
-    Only tensor operations depend on `lengths`, so a CUDA graph serves every batch of the same shape.
+    Attention alone sees each text padded to its width, as cells. Only tensor operations depend on `lengths`, so a CUDA
+    graph serves every batch of the same shape.
     """
 
     def __init__(self, layout: Hashable, lengths: Tensor, tokens: int) -> None:
-        self._layout = layout
+        assert isinstance(layout, Runs | Grid)
+        self._fused = isinstance(layout, Grid)
+        self._runs = layout.runs if isinstance(layout, Runs) else ((len(lengths), layout.width),)
+        self._cells = [texts * width for texts, width in self._runs]
+        self._padded = sum(self._cells) != tokens or (self._fused and len(lengths) > 1)
+
         ends = lengths.cumsum(0)
         token = torch.arange(tokens, device=lengths.device)
         text = torch.searchsorted(ends, token, right=True).clamp_(max=len(lengths) - 1)
         self.first = (ends - lengths).clamp_(max=tokens - 1)
-        self.positions = (token - self.first[text]) * (token < ends[-1])
-        if isinstance(layout, Grid):
-            column = torch.arange(layout.width, device=lengths.device)
-            self.slots = (self.first[:, None] + column).clamp_(max=tokens - 1)
-            self.filled = column < lengths.clamp(min=1)[:, None]
-            self._unslots = text * layout.width + self.positions
-            self._is_grid = len(lengths) == 1 and tokens == layout.width
-            self._additive_mask: Tensor | None = None
+        real_tokens = token < ends[-1]
+        self.positions = (token - self.first[text]) * real_tokens
 
-    def attend(self, projected: list[Tensor], attention: Attention, pooled: bool) -> Tensor:
+        widths = torch.cat([lengths.new_full((texts,), width) for texts, width in self._runs])
+        stops, cell = widths.cumsum(0), torch.arange(sum(self._cells), device=lengths.device)
+        owner = torch.searchsorted(stops, cell, right=True)
+        column = cell - (stops - widths)[owner]
+        self.slots = (self.first[owner] + column).clamp_(max=tokens - 1)
+        """Each cell's token."""
+        self.filled = column < lengths.clamp(min=1)[owner]
+        """Which cells may be attended to."""
+        cell_of = (stops - widths)[text] + self.positions
+        self._to_cells = self.slots, cell_of, real_tokens
+        self._to_tokens = cell_of, self.slots, column < lengths[owner]
+        self._masks: Sequence[Tensor] = ()
+
+    def attend(self, projected: Sequence[Tensor], attention: Attention, pooled: bool) -> Tensor:
         """Self-attention within each text. With `pooled` there is one query a text, and it sees the whole text.
 
         `projected` is the queries, the keys and the values, or one tensor that has them side by side.
         """
-        if isinstance(self._layout, Runs):
-            return _attend_runs(self._layout, _apart(projected), attention, pooled)
+        if self._padded:
+            projected = [*projected[:pooled], *(_Moved.apply(part, *self._to_cells) for part in projected[pooled:])]
+        query, key, value = projected[0].chunk(3, dim=1) if len(projected) == 1 else projected
+        counts = [texts for texts, _ in self._runs]
+        attention = attention._replace(causal=attention.causal and not pooled)
         # Padding is on the right, where a causal query does not look.
-        causal = attention.causal and not pooled
-        mask = None if causal else self._mask(projected[0].dtype)
-        spread = _apart([*projected[:pooled], *map(self._spread, projected[pooled:])])
-        q, k, v = (_by_head(part, len(self.slots), attention) for part in spread)
-        with sdpa_kernel(_KERNELS):
-            mixed = scaled_dot_product_attention(q, k, v, mask, attention.dropout, causal, scale=attention.scale)
-        mixed = mixed.transpose(1, 2).reshape(spread[0].shape)
-        return mixed if pooled or self._is_grid else mixed.index_select(0, self._unslots)
+        masked = (self._padded or self._fused) and not attention.causal
+        masks = self._mask(query.dtype) if masked else [None] * len(counts)
+        if self._fused:
+            mixed = fused_attention(counts[0], query, key, value, masks[0], attention)
+        else:
+            pieces = query.split(counts if pooled else self._cells), key.split(self._cells), value.split(self._cells)
+            runs = [plain_attention(*run, attention) for run in zip(counts, *pieces, masks, strict=True)]
+            mixed = runs[0] if len(runs) == 1 else torch.cat(runs)
+        return _Moved.apply(mixed, *self._to_tokens) if self._padded and not pooled else mixed
 
-    def _spread(self, packed: Tensor) -> Tensor:
-        return packed if self._is_grid else packed.index_select(0, self.slots.view(-1))
-
-    def _mask(self, dtype: torch.dtype) -> Tensor:
-        """Made once for all blocks. Given booleans, attention would make it in each."""
-        if self._additive_mask is None:
-            self._additive_mask = torch.where(self.filled, 0.0, -torch.inf).to(dtype)[:, None, None]
-        return self._additive_mask
+    def _mask(self, dtype: torch.dtype) -> Sequence[Tensor]:
+        """To add to each run's scores. Made once for all blocks."""
+        self._masks = self._masks or torch.where(self.filled, 0.0, -torch.inf).to(dtype).split(self._cells)
+        return self._masks
 
 
-def _attend_runs(layout: Runs, projected: Sequence[Tensor], attention: Attention, pooled: bool) -> Tensor:
-    """Plain products, which on short texts take half the time of the CPU's fused kernel."""
-    query, key, value = projected
-    counts = [texts for texts, _ in layout.runs]
-    sizes = [texts * length for texts, length in layout.runs]
-    pieces = query.split(counts if pooled else sizes), key.split(sizes), value.split(sizes)
-    # A bf16 product is compiled for each new shape, and training's shuffled batches have too many.
-    dtype = torch.float32 if query.requires_grad else query.dtype
-    mixed = []
-    for texts, *run in zip(counts, *pieces, strict=True):
-        q, k, v = (_by_head(part, texts, attention).to(dtype, memory_format=torch.contiguous_format) for part in run)
-        # A row for each key, since softmax is faster down short columns than along short rows.
-        scores = (k @ q.mT).float() * attention.scale
-        if attention.causal and not pooled:
-            scores = scores + torch.full(scores.shape[2:], -torch.inf).tril(-1)
-        weights = dropout(scores.softmax(2), attention.dropout, training=True).to(dtype)
-        by_token = (weights.mT @ v).transpose(1, 2).to(query.dtype, memory_format=torch.contiguous_format)
-        mixed.append(by_token.reshape(run[0].shape))
-    return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
+class _Moved(torch.autograd.Function):
+    """The rows at `index`. A real row goes to just one real place, so its gradient is fetched, not summed."""
 
+    @staticmethod
+    def forward(context: Any, values: Tensor, index: Tensor, back: Tensor, real: Tensor) -> Tensor:
+        context.back, context.real = back, real
+        return values.index_select(0, index)
 
-def _apart(projected: list[Tensor]) -> Sequence[Tensor]:
-    return projected[0].chunk(3, dim=1) if len(projected) == 1 else projected
-
-
-def _by_head(packed: Tensor, texts: int, attention: Attention) -> Tensor:
-    """As (texts, heads, tokens, features)."""
-    return packed.view(texts, -1, attention.heads, packed.shape[1] // attention.heads).transpose(1, 2)
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return gradient.index_select(0, context.back).mul_(context.real[:, None]), None, None, None

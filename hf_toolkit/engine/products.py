@@ -16,7 +16,7 @@ def frozen(layers: Sequence[Any], device: torch.device, dtype: torch.dtype, then
 
     On x86 the weights are laid out once as oneDNN wants them, which it would otherwise do in every call.
     """
-    weights = [(layer.weight.T if isinstance(layer, Conv1D) else layer.weight).to(device).to(dtype) for layer in layers]
+    weights = [_matrix(layer).to(device).to(dtype) for layer in layers]
     weight = torch.cat(weights) if len(weights) > 1 else weights[0]
     bias = torch.cat([layer.bias for layer in layers]).to(device).to(dtype)
     product: Product = partial(nn.functional.linear, weight=weight, bias=bias)
@@ -33,7 +33,18 @@ def adapted(layer: Any) -> Product:
     if not hasattr(layer, "lora_A"):
         return layer
     down, up, scale = layer.lora_A.default, layer.lora_B.default, layer.scaling["default"]
-    return lambda inputs: layer.base_layer(inputs).addmm_(down(inputs), up.weight.T, alpha=scale)
+
+    def product(inputs: Tensor) -> Tensor:
+        # Not through the layer, which may give a view: adding to one in place costs copies in the backward pass.
+        outputs = nn.functional.linear(inputs, _matrix(layer.base_layer), layer.base_layer.bias)
+        return outputs.addmm_(down(inputs), up.weight.T, alpha=scale)
+
+    return product
+
+
+def _matrix(layer: Any) -> Tensor:
+    """A row for each output."""
+    return layer.weight.T if isinstance(layer, Conv1D) else layer.weight
 
 
 def _has_onednn() -> bool:

@@ -1,5 +1,7 @@
 """The trained weights in one fp32 buffer, and the optimiser that moves them."""
 
+from contextlib import ExitStack
+
 import torch
 from torch import Tensor, nn
 
@@ -62,12 +64,35 @@ class TrainedWeights:
         }
 
     def backward(self, loss: Tensor, accumulate: bool) -> None:
+        if self.gradient.device.type == "cpu":
+            self._backward_in_turn(loss, accumulate)
+            return
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         # A GPU handles a list of tensors in one kernel only when they are of one type.
         for dtype in {gradient.dtype for gradient in gradients}:
             pairs = [pair for pair in zip(self._gradients, gradients, strict=True) if pair[1].dtype == dtype]
             held, new = map(list, zip(*pairs, strict=True))
             (torch._foreach_add_ if accumulate else torch._foreach_copy_)(held, new)
+
+    def _backward_in_turn(self, loss: Tensor, accumulate: bool) -> None:
+        """Each gradient is stored and freed as it comes. Together they would take fresh pages in every step."""
+        waiting = dict(zip(self._parameters, self._gradients, strict=True))
+
+        def store(parameter: Tensor) -> None:
+            held, new = waiting.pop(parameter), parameter.grad  # type: ignore[arg-type]
+            assert new is not None
+            if accumulate or new.is_sparse:
+                (held if accumulate else held.zero_()).add_(new)
+            else:
+                held.copy_(new)
+            parameter.grad = None
+
+        with ExitStack() as hooks:
+            for parameter in self._parameters:
+                hooks.enter_context(parameter.register_post_accumulate_grad_hook(store))
+            loss.backward()
+        for unused in () if accumulate else waiting.values():
+            unused.zero_()
 
     def step(self) -> None:
         # The fused optimiser divides the gradient by `grad_scale` as it reads it, so clipping costs no pass of its own.

@@ -48,7 +48,7 @@ def prepared(folder, device=CPU, dtype=torch.float32, scoring=False, **given):
 def gradients(model, outputs):
     trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     values = torch.autograd.grad(outputs.sin().sum(), list(trained.values()))
-    return {name: value.cpu() for name, value in zip(trained, values, strict=True)}
+    return {name: value.to_dense().cpu() for name, value in zip(trained, values, strict=True)}
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
