@@ -19,7 +19,7 @@ SMALL = {
 
 @pytest.fixture(scope="session")
 def market(simulated):
-    return lambda effect="planted": simulated(effect, accuracy=0.95, texts=2500, days=70)
+    return lambda effect="planted", texts=2500: simulated(effect, accuracy=0.95, texts=texts, days=70)
 
 
 @pytest.fixture(scope="session")
@@ -38,11 +38,11 @@ def cooked(tmp_path_factory, market, small):
     """`cooked("hybrid", "none")` is a run with no report, shared between tests."""
 
     @cache
-    def run(recipe, effect, **given):
+    def run(recipe, effect, texts, **given):
         settings = resolve_settings(recipe, small(recipe, **given))
-        return run_job(market(effect), tmp_path_factory.mktemp("cooked"), settings, False)
+        return run_job(market(effect, texts), tmp_path_factory.mktemp("cooked"), settings, False)
 
-    return lambda recipe, effect="planted", **given: run(recipe, effect, **given)
+    return lambda recipe, effect="planted", texts=2500, **given: run(recipe, effect, texts, **given)
 
 
 @pytest.fixture(scope="session")

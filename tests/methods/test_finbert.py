@@ -32,7 +32,7 @@ def test_three_labels_that_are_not_tones_are_not_kept(tmp_path):
 
 def test_the_surge_target_is_learnt_from_klines_and_hidden_from_the_method(small, tmp_path, monkeypatch):
     finbert = save_finbert(tmp_path / "finbert")
-    texts, prices = hf_toolkit.simulate(accuracy=0.95, texts=3000, days=300, klines=True).write(tmp_path)
+    texts, prices = hf_toolkit.simulate(accuracy=0.95, texts=9000, days=600, klines=True).write(tmp_path)
     dataset = hf_toolkit.build(texts=texts, prices=prices, out=tmp_path / "data")
     seen, honest = [], transformer.Transformer.__init__
     monkeypatch.setattr(
@@ -42,10 +42,8 @@ def test_the_surge_target_is_learnt_from_klines_and_hidden_from_the_method(small
         "finbert-impact",
         model=str(tmp_path / "finbert"),
         target="volume_surge_price",
-        epochs=4,
-        batch_size=32,
-        patience=4,
-        learning_rate=0.01,
+        epochs=2,
+        dropout=0.0,
     )
     run = run_job(dataset, tmp_path / "run", resolve_settings("finbert-impact", given), False)
     assert verdicts(run) == {"skill"}

@@ -54,6 +54,7 @@ def test_score_gives_a_folds_predictions_and_the_next_close(command, cooked, all
     assert fewer["score_x"].corr(fewer["score_y"]) > 0.99
 
     def next_close(text):
+        run = cooked("hybrid", texts=8000)
         (row,) = pd.read_csv(io.StringIO(command("score", run.folder, text, "--prices", *price_files)[1])).itertuples()
         assert pd.Timestamp(row.time) == pd.Timestamp("2023-03-12 01:00Z")
         return row.next_close

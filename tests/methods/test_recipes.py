@@ -37,7 +37,8 @@ def test_another_method_drops_the_settings_that_were_the_recipes_methods():
 
 @pytest.mark.parametrize("recipe", SMALL)
 def test_a_planted_effect_is_found(cooked, recipe):
-    assert verdicts(cooked(recipe)) == {"skill"}
+    # VADER reads little of one simulated headline, so an hour needs several.
+    assert verdicts(cooked(recipe, texts=8000 if recipe == "hybrid" else 2500)) == {"skill"}
 
 
 @pytest.mark.parametrize("recipe", METHODS)
