@@ -76,10 +76,10 @@ class TrainedWeights:
 
     def _backward_in_turn(self, loss: Tensor, accumulate: bool) -> None:
         """Each gradient is stored and freed as it comes. Together they would take fresh pages in every step."""
-        waiting = dict(zip(self._parameters, self._gradients, strict=True))
+        waiting: dict[Tensor, Tensor] = dict(zip(self._parameters, self._gradients, strict=True))
 
         def store(parameter: Tensor) -> None:
-            held, new = waiting.pop(parameter), parameter.grad  # type: ignore[arg-type]
+            held, new = waiting.pop(parameter), parameter.grad
             assert new is not None
             if accumulate or new.is_sparse:
                 (held if accumulate else held.zero_()).add_(new)
