@@ -13,7 +13,7 @@ GPT2_XL = "openai-community/gpt2-xl"
 
 def spread_rows(data: Path, rows: int | None, work: Path) -> Path:
     """A dataset of `rows` evenly spaced rows. Adjacent ones would span so few days that most were purged."""
-    folder = work / f"data-{rows}"
+    folder = work / f"spread-{rows}"
     if rows is None:
         return data
     if not folder.exists():

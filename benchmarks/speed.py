@@ -84,8 +84,9 @@ def main(
     known = cases_for(torch.cuda.is_available())
     for name in known if cases is None else cases:
         chosen = ("ours", *known[name].peers) if sides is None else sides
+        label = name if precision == "auto" else f"{name}-{precision}"
         for side in chosen:
-            (work / f"{name}.{side}.json").unlink(missing_ok=True)
+            (work / f"{label}.{side}.json").unlink(missing_ok=True)
         # In turn, so that a drift in the machine's speed falls on all sides.
         for side in [*chosen] * repeats:
             case = Case(**asdict(known[name]) | {"rows": rows or known[name].rows, "precision": precision})
@@ -93,7 +94,7 @@ def main(
                 case.settings["model"] = random_checkpoint(case.settings["model"], work)
             if random_weights and name == "embedding":
                 case = replace(case, embedder=random_checkpoint(MINILM, work))
-            process = multiprocessing.get_context("spawn").Process(target=_measure, args=(name, side, case, data, work))
+            process = multiprocessing.get_context("spawn").Process(target=_measure, args=(label, side, case, data, work))
             process.start()
             process.join()
             if process.exitcode:
@@ -114,7 +115,7 @@ def _measure(name: str, side: str, case: Case, data: Path, work: Path) -> None:
     seconds, scores = (
         _train(side, case, spread_rows(data, case.rows, work), out)
         if case.settings
-        else _score(name, side, case, data, case.embedder if name == "embedding" else work / "top-2.ours")
+        else _score(name, side, case, data, case.embedder if name.startswith("embedding") else work / "top-2.ours")
     )
     scores.to_parquet(work / f"{name}.{side}.parquet")
     path = work / f"{name}.{side}.json"
@@ -148,14 +149,14 @@ def _score(name: str, side: str, case: Case, data: Path, model: Path | str) -> t
 
     # From the oldest on, and repeated if there are too few. No side looks for repeats.
     texts = np.resize(Dataset.open(data).read(columns=["text"])["text"].to_numpy(), case.rows).tolist()
-    load = getattr(scoring_peers, f"{side}_embedding" if name == "embedding" else side)
+    load = getattr(scoring_peers, f"{side}_embedding" if name.startswith("embedding") else side)
     if side == "sentence_transformers":
         import sentence_transformers  # noqa: F401
     if side == "onnx_runtime":
         load(model)  # Its export is a one-off, and is not counted.
     started = time.perf_counter()
     score = load(model, case.precision) if side == "ours" else load(model)
-    if name != "one-headline":
+    if not name.startswith("one-headline"):
         scores = score(texts)
         seconds = time.perf_counter() - started
     else:
@@ -187,7 +188,7 @@ def _table(work: Path) -> pd.DataFrame:
 def _check(table: pd.DataFrame) -> None:
     """Training is random, so there only the mean quality is compared. It is too low to compare on a short slice."""
     if "agreement" in table:
-        scored = table[table["case"].isin(["score-file", "one-headline", "embedding"])]
+        scored = table[table["case"].str.startswith(("score-file", "one-headline", "embedding"))]
         for row in scored[scored["agreement"] < 0.999].itertuples():
             raise SystemExit(f"In {row.case}, {row.side} agrees with ours at only {row.agreement}.")
     quality = table[table["case"].str.startswith("quality") & table["side"].isin(["ours", "trainer"])]

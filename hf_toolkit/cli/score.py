@@ -77,4 +77,5 @@ def score(
         if sys.stdin.isatty():
             print("Type one text a line, and Ctrl-D to end.", file=sys.stderr)
         flags["input"] = "-"
-    hf_toolkit.score(**flags, across_processes=int(os.environ.get("WORLD_SIZE", 1)) > 1)
+    launched = "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    hf_toolkit.score(**flags, across_processes=launched)

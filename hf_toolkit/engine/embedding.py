@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_toolkit.engine.export import save_weights, share, stamped_config
+from hf_toolkit.engine.export import save_weights, share, stamped_config, stored_weights
 from hf_toolkit.engine.loading import (
     as_user_error,
     check_complete,
@@ -49,9 +49,7 @@ class SentenceEncoder(Network):
     ) -> None:
         self._tokenizer, self.pooling = tokenizer, pooling
         # Taken before the model is moved, so that they stay on the CPU.
-        tied = model.all_tied_weights_keys
-        weights = {name: tensor for name, tensor in model.state_dict().items() if name not in tied}
-        self._files = {"model.safetensors": weights} | ({_DENSE: dense} if dense else {})
+        self._files = {"model.safetensors": stored_weights(model)} | ({_DENSE: dense} if dense else {})
         self._dense = {name: tensor.to(device) for name, tensor in dense.items()}
         super().__init__(model.eval(), tokenizer, device, product_dtype(precision, device))
         self.frozen, self.replayable = len(self.blocks), False

@@ -29,8 +29,7 @@ class Exporter:
     def __init__(self, base: Base) -> None:
         """Call before the model is cast or adapted."""
         self._base = base
-        tied = base.model.all_tied_weights_keys
-        self._weights = {name: tensor for name, tensor in base.model.state_dict().items() if name not in tied}
+        self._weights = stored_weights(base.model)
         family = describe(base.model)
         self._final_norm = family.final_norm if family else None
         self.folds_shift = f"{base.last_layer}.bias" in self._weights or self._final_norm is not None
@@ -84,6 +83,11 @@ class Exporter:
             config.label2id = {label: index for index, label in config.id2label.items()}
         config.save_pretrained(folder)
         at_rest(self._base.tokenizer).save_pretrained(folder)
+
+
+def stored_weights(model: PreTrainedModel) -> dict[str, Tensor]:
+    """Those that a checkpoint holds: a tied weight is stored once."""
+    return {name: tensor for name, tensor in model.state_dict().items() if name not in model.all_tied_weights_keys}
 
 
 def stamped_config(model: PreTrainedModel, facts: dict[str, Any]) -> PretrainedConfig:

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_toolkit.engine.families import describe
 from hf_toolkit.engine.loading import load_trained
 from hf_toolkit.engine.network import Network
 from hf_toolkit.engine.precision import product_dtype, scoring_device
@@ -36,7 +37,7 @@ def scoring_network(folder: Path, precision: str) -> Network:
     device = scoring_device()
     dtype = product_dtype(precision, device)
     model, tokenizer = load_trained(folder)
-    if dtype == torch.float32:
+    if dtype == torch.float32 or describe(model) is None:  # An unknown architecture is scored in fp32.
         return Network(model, tokenizer, device, dtype)
     exact = stock_outputs(model, tokenizer, _PROBES)
     network = Network(model, tokenizer, device, dtype)

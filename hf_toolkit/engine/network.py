@@ -1,6 +1,7 @@
 """The forward engine, for training and for scoring."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from hf_toolkit.errors import UserError
 _CPU_BUDGET, _GPU_VALUES = 1024, 2**25
 # Up to this many texts, a GPU waits for Python.
 _LAUNCH_BOUND = 32
+_Counts = TypeVar("_Counts", int, Rows)
 
 
 class Network:
@@ -81,7 +83,7 @@ class Network:
             # cuBLAS spends milliseconds on choosing kernels for each new number of rows.
             size, width = _round_up(size, max(32, power_of_two(size) // 8)), _round_up(width, 8)
         # Training's shuffled batches have nearly as many lengths as texts, and each run has its cost.
-        layout = Grid(width) if self._grid else Runs.of(-(-lengths // 8) * 8 if texts else lengths)
+        layout = Grid(width) if self._grid else Runs.of(_round_up(lengths, 8) if texts else lengths)
         packed = inputs(rows, size) if inputs else self.send(filled(tokens.of(rows), size))
         return Batch(rows, (packed, self.send(lengths)), layout)
 
@@ -172,7 +174,7 @@ def power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def _round_up(count: int, step: int) -> int:
+def _round_up(count: _Counts, step: int) -> _Counts:
     return -(-count // step) * step
 
 

@@ -1,5 +1,6 @@
 """How the processes that Accelerate starts divide the rows between them."""
 
+import os
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,9 @@ class Processes:
     """
 
     def __init__(self, lanes: int = 1) -> None:
-        self._state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
+        # Unless told that they are on CPUs, processes launched there would each take themselves for the only one.
+        launched_on_cpus = "LOCAL_RANK" in os.environ and not torch.accelerator.is_available()
+        self._state = PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or launched_on_cpus)
         self._lanes = lanes
         self.count: int = self._state.num_processes
         self.is_main: bool = self._state.is_main_process

@@ -1,10 +1,14 @@
 """CUDA graphs. A batch of headlines takes a GPU less time to compute than it takes Python to launch."""
 
+import threading
 from collections.abc import Callable, Hashable
 from functools import cache
 
 import torch
 from torch import Tensor
+
+# All share one side stream, and another thread's work on it would be captured too.
+_SIDE_STREAM_IN_USE = threading.Lock()
 
 
 class Replayed:
@@ -23,11 +27,13 @@ class Replayed:
     def __call__(self, layout: Hashable, *tensors: Tensor) -> Tensor | None:
         key = (layout, *((tensor.shape, tensor.dtype) for tensor in tensors))
         if key not in self._graphs:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                result = self._capture(key, layout, tensors) if key in self._seen else self._function(layout, *tensors)
-            torch.cuda.current_stream().wait_stream(self._stream)
-            if key not in self._seen:
+            with _SIDE_STREAM_IN_USE:
+                self._stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self._stream):
+                    seen = key in self._seen
+                    result = self._capture(key, layout, tensors) if seen else self._function(layout, *tensors)
+                torch.cuda.current_stream().wait_stream(self._stream)
+            if not seen:
                 self._seen.add(key)
                 return None if result is None else result.clone()
         graph, inputs, result = self._graphs[key]

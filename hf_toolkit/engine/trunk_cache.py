@@ -24,11 +24,15 @@ class TrunkCache:
     even the rounding of a fold's training depends on its future.
     """
 
-    def __init__(self, network: Network, tokens: Tokens, needed: int, limit: int, folder: Path) -> None:
-        """Room for `needed` tokens, or as many as fit in `limit` bytes: on the GPU, or else in a file in `folder`."""
+    def __init__(self, network: Network, tokens: Tokens, needed: int, limit: int, folder: Path, processes: int = 1) -> None:
+        """Room for `needed` tokens, or as many as fit in `limit` bytes: on the GPU, or else in a file in `folder`.
+
+        That many `processes` share the limit, and may share the disk.
+        """
         self._network, self._tokens = network, tokens
         self._starts = np.full(len(tokens.lengths), -1)
         self._used = self._touched = 0
+        self.processes, limit = processes, limit // processes
         width, device = network.model.config.hidden_size, network.device
         token_bytes = width * network.dtype.itemsize
         self.in_file = not (
@@ -38,7 +42,7 @@ class TrunkCache:
         self.size = capacity * token_bytes
         if self.in_file:
             # Half of the free space is left for the checkpoints.
-            capacity = max(1, min(capacity, shutil.disk_usage(folder).free // 2 // token_bytes))
+            capacity = max(1, min(capacity, shutil.disk_usage(folder).free // 2 // processes // token_bytes))
             self.size = capacity * token_bytes
             self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)

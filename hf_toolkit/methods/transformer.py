@@ -67,8 +67,8 @@ class Transformer:
         self._cache = None
         if self._network.frozen:
             needed = int(self._tokens.lengths[job.processes.owns(np.arange(len(inputs)))].sum())
-            limit = int(settings.cache_gib * GIB / job.processes.count)
-            self._cache = TrunkCache(self._network, self._tokens, needed, limit, job.scratch)
+            limit = int(settings.cache_gib * GIB)
+            self._cache = TrunkCache(self._network, self._tokens, needed, limit, job.scratch, job.processes.count)
         self._probes = np.empty(0, np.int64)
         if job.processes.is_main:
             weights = sum(weight.numel() for weight in trained.values())

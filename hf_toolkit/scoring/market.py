@@ -1,5 +1,6 @@
 """The market-aware chance of a strong move, for texts being scored."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,9 @@ class MarketState:
             raise UserError("The prices span less than the 7 days that the market's state is read from. Give more.")
         self._market = Market(candles, self._horizon)
         self._noted = False
+
+    def digest(self) -> int:
+        return zlib.crc32(self._candles.start.tobytes() + self._candles.close.tobytes())
 
     def p_strong(self, text_p_strong: Floats, times: Instants, timed: np.ndarray) -> Floats:
         """NaN for a row with no time, or whose time lacks a week of prices before it or a fresh candle."""

@@ -1,12 +1,22 @@
 """Scoring under `accelerate launch`: every process reads all the rows, and scores its share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
 from hf_toolkit.engine.faults import peer_died
 from hf_toolkit.engine.processes import Processes
 from hf_toolkit.errors import UserError
+from hf_toolkit.scoring.market import MarketState
+from hf_toolkit.scoring.scorer import Scorer
+
+
+def check_alike(processes: Processes, scorers: list[Scorer], markets: list[Any]) -> None:
+    """Only the first machine writes a run, so another may hold an older copy."""
+    own = [scorer.facts for scorer in scorers], [m.digest() for m in markets if isinstance(m, MarketState)]
+    if any(other != own for other in _from_each(processes, own)):
+        raise UserError("The processes have different models or prices. Copy the same files to every machine.")
 
 
 def shared(processes: Processes, score: Callable[[pd.DataFrame], pd.DataFrame], table: pd.DataFrame) -> pd.DataFrame:
@@ -14,12 +24,16 @@ def shared(processes: Processes, score: Callable[[pd.DataFrame], pd.DataFrame], 
     if table.empty:
         return score(table)
     own = score(table.iloc[processes.index :: processes.count])
+    scores = pd.concat(_from_each(processes, own)).sort_index()
+    if not scores["text"].equals(table["text"].astype("str")):
+        raise UserError("The processes read different texts. Give every machine the same --input.")
+    return scores
+
+
+def _from_each(processes: Processes, value: Any) -> list[Any]:
     try:
-        scores = pd.concat(processes.from_each(own)).sort_index()
+        return processes.from_each(value)
     except RuntimeError as error:
         if peer_died(error):
             raise UserError("Another process of this job has ended. Launch them all again, on one input.") from error
         raise
-    if not scores["text"].equals(table["text"].astype("str")):
-        raise UserError("The processes read different texts. Give every machine the same --input.")
-    return scores

@@ -81,8 +81,9 @@ def score(
         if scorers[0].per_text:
             score_table: _Score = partial(joined, scorers, prices=markets, coverage=coverage)
             if processes:
-                from hf_toolkit.scoring.sharing import shared
+                from hf_toolkit.scoring.sharing import check_alike, shared
 
+                check_alike(processes, scorers, markets)
                 score_table = partial(shared, processes, score_table)
             if not is_main:
                 for batch in batches:

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,3 +159,9 @@ def test_batches_hold_each_text_once_within_the_budget(lengths, budget):
     assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
     assert all(lengths[batch[1:]].sum() < budget for batch in batches)
     assert spans(tokens.starts, lengths).tolist() == list(range(lengths.sum()))
+
+
+def test_processes_together_take_half_of_the_free_disk(base_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=8 * 1280))
+    network, _, _ = prepared(base_model("bert"))
+    assert TrunkCache(network, network.encode(TEXTS), 10**6, 2**30, tmp_path, processes=4).size == 1280

@@ -15,7 +15,7 @@ import pytest
 
 import hf_toolkit
 from hf_toolkit.dataset.periods import CHUNK_ROWS
-from hf_toolkit.scoring.sharing import shared
+from hf_toolkit.scoring.sharing import check_alike, shared
 from hf_toolkit.walkforward.run import Run
 
 ROOT = Path(__file__).parents[2]
@@ -142,3 +142,11 @@ def test_two_processes_share_the_embedding_of_an_axis(launch, simulated, base_mo
     assert len(list((tmp_path / "assets").rglob("*.safetensors"))) == 2, printed
     one = hf_toolkit.train(data, tmp_path / "one", **given).predictions()
     np.testing.assert_allclose(Run.open(tmp_path / "two").predictions()["score"], one["score"], atol=1e-3)
+
+
+def test_another_model_on_another_machine_is_refused(trained):
+    newest, fold = (hf_toolkit.Scorer.from_pretrained(trained("tfidf").folder, fold=number) for number in (None, 1))
+    processes = SimpleNamespace(from_each=lambda own: [([newest.facts], []), own])
+    check_alike(processes, [newest], [None])
+    with pytest.raises(hf_toolkit.UserError, match="different models"):
+        check_alike(processes, [fold], [None])
