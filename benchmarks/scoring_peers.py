@@ -66,7 +66,7 @@ def onnx_runtime(run: Path):
     from transformers import AutoTokenizer
 
     tokenizer, path = AutoTokenizer.from_pretrained(run), run.with_suffix(".onnx")
-    if not path.exists():
+    if not path.exists() or path.stat().st_mtime < (run / "config.json").stat().st_mtime:
         _export(run, tokenizer, path)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 

@@ -94,7 +94,9 @@ def main(
                 case.settings["model"] = random_checkpoint(case.settings["model"], work)
             if random_weights and name == "embedding":
                 case = replace(case, embedder=random_checkpoint(MINILM, work))
-            process = multiprocessing.get_context("spawn").Process(target=_measure, args=(label, side, case, data, work))
+            process = multiprocessing.get_context("spawn").Process(
+                target=_measure, args=(label, side, case, data, work)
+            )
             process.start()
             process.join()
             if process.exitcode:

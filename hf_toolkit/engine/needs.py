@@ -38,12 +38,13 @@ def describe_needs(
         # AdamW's two moments, a gradient, and the best epoch's weights.
         memory += 4 * trained_bytes + _PER_ACTIVATION * batch_blocks * tokens.lengths.mean() * width
     kept = frozen + checkpoints * changed
-    temporary = cache.size * cache.processes if cache and cache.in_file else 0
     memory += cache.resident if cache else 0
-    said = f"It needs about {memory / GIB:.1f} GiB of main memory a process, and {kept / GIB:.2f} GiB of disk for the checkpoints."
+    said = f"It needs about {memory / GIB:.1f} GiB of main memory a process"
+    said += f", and {kept / GIB:.2f} GiB of disk for the checkpoints."
     if cache:
-        place = "disk" if temporary else "GPU memory"
-        said += f"\nThe frozen trunk's output takes {cache.size * cache.processes / GIB:.2f} GiB of {place} while the job runs."
-    if kept + temporary > (free := shutil.disk_usage(folder).free):
+        size, place = cache.size * cache.processes, "disk" if cache.in_file else "GPU memory"
+        said += f"\nThe frozen trunk's output takes {size / GIB:.2f} GiB of {place} while the job runs."
+        kept += size * cache.in_file
+    if kept > (free := shutil.disk_usage(folder).free):
         said += f" Only {free / GIB:.2f} GiB of disk is free."
     return said
