@@ -9,9 +9,10 @@ import cyclopts
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from hf_toolkit.arrays import instants
 from hf_toolkit.clock import DAY, parse_instant
 from hf_toolkit.dataset.store import Dataset
-from hf_toolkit.methods.examples import instants, text_examples
+from hf_toolkit.methods.examples import text_examples
 from hf_toolkit.methods.price_models import PriceModel, market_design
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.settings import Settings

@@ -15,9 +15,10 @@ from transformers import (
     set_seed,
 )
 
+from hf_toolkit.arrays import instants
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.precision import product_dtype, scoring_device
-from hf_toolkit.methods.examples import instants, text_examples
+from hf_toolkit.methods.examples import text_examples
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.settings import Settings
 from hf_toolkit.walkforward.folds import folds_of

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from hf_toolkit.arrays import instants
 from hf_toolkit.clock import DAY, HOUR
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.labels import label
@@ -26,11 +27,11 @@ from hf_toolkit.dataset.simulator import simulate
 from hf_toolkit.engine.processes import Processes
 from hf_toolkit.evaluation.blocks import Blocks
 from hf_toolkit.evaluation.verdict import decide, skill_of_output
-from hf_toolkit.methods.examples import instants, with_target
+from hf_toolkit.methods.examples import with_target
 from hf_toolkit.methods.interface import Job
 from hf_toolkit.methods.tasks import Task
+from hf_toolkit.runs import Run
 from hf_toolkit.settings import Settings
-from hf_toolkit.walkforward.run import Run
 from hf_toolkit.walkforward.walk import Walk
 
 TASKS = ("direction", "strength", "impact")

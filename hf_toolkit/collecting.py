@@ -8,11 +8,11 @@ from typing import Any, Literal
 import hf_toolkit
 from hf_toolkit.clock import SECOND, WEEK, format_duration, now, parse_duration, parse_instant
 from hf_toolkit.errors import UserError
+from hf_toolkit.folders import sole_writer
 from hf_toolkit.progress import note
 from hf_toolkit.sources.binance import ARCHIVE, Archive
 from hf_toolkit.sources.exchanges import Exchange
 from hf_toolkit.sources.filters import Words, as_words
-from hf_toolkit.sources.history import sole_writer
 from hf_toolkit.sources.news_log import NewsLog, Record, feed_name
 from hf_toolkit.sources.polling import google_news, poll
 

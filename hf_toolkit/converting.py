@@ -26,10 +26,10 @@ from hf_toolkit.errors import UserError
 from hf_toolkit.folders import check_writable, staged_folder
 from hf_toolkit.hub.model_card import write_model_card
 from hf_toolkit.reporting import write_unjudged
+from hf_toolkit.runs import RECIPE, RUN, Run, fold_subfolder
 from hf_toolkit.settings import resolve_settings
 from hf_toolkit.walkforward.published import FOLDS, PublishedFold, published_facts
 from hf_toolkit.walkforward.readout import Readout
-from hf_toolkit.walkforward.run import RECIPE, RUN, Run, fold_subfolder
 
 _HEAD = "classifier"
 _SUPERSEDED = "fine-tuned-finbert.pth"

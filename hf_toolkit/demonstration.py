@@ -11,10 +11,10 @@ from hf_toolkit.dataset.simulator import simulate
 from hf_toolkit.dataset.store import DATASET, Dataset
 from hf_toolkit.folders import check_writable
 from hf_toolkit.progress import note
+from hf_toolkit.runs import RUN, Run
 from hf_toolkit.scoring.scorer import Scorer
 from hf_toolkit.settings import Settings
 from hf_toolkit.training import train
-from hf_toolkit.walkforward.run import RUN, Run
 
 PLANTED_ACCURACY = 0.7
 _HEADLINES = (
@@ -34,7 +34,7 @@ class Demo:
 
 def demo(out: str | Path = "demo", *, model: str = Settings.model, overwrite: bool = False) -> Demo:
     """Simulate a year of prices and headlines with a planted effect, build `out/data`, train `out/run` and score."""
-    data, run_folder = Path(out, "data"), Path(out, "run")
+    data, run_folder = Path(out, "data").expanduser(), Path(out, "run").expanduser()
     check_writable(run_folder, RUN, overwrite)
     # A dataset alone is what an interrupted demo leaves, and the same command should then go through.
     check_writable(data, DATASET, overwrite or _is_simulated(data))
@@ -48,6 +48,6 @@ def demo(out: str | Path = "demo", *, model: str = Settings.model, overwrite: bo
 
 
 def _is_simulated(data: Path) -> bool:
-    if not (data / DATASET.marker).is_file():
+    if not DATASET.matches(data):
         return False
     return [file["name"] for file in Dataset.open(data).facts["text_files"]] == ["simulated_headlines.parquet"]

@@ -1,4 +1,4 @@
-"""The one exception that means "the input is wrong", as opposed to "the program is"."""
+"""The one exception that means "the input is wrong", as opposed to "the program is", and reading other errors."""
 
 import errno
 import os
@@ -14,3 +14,8 @@ def no_room(error: Exception) -> str | None:
     """The system's words, if this is a full disk or quota. Some libraries pass on only those words."""
     said = [code for code in _NO_ROOM if code == getattr(error, "errno", None) or os.strerror(code) in str(error)]
     return os.strerror(said[0]) if said else None
+
+
+def first_line(error: Exception) -> str:
+    """A library's message, to quote inside one of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

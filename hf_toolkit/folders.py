@@ -14,6 +14,10 @@ from filelock import FileLock, Timeout
 
 from hf_toolkit.errors import UserError
 
+CARD = "README.md"
+FACTS_FILE = "hf_toolkit.json"
+"""What marks a dataset folder."""
+
 
 @dataclass(frozen=True)
 class FolderKind:
@@ -53,7 +57,7 @@ def staged_folder(
     """
     out = out.resolve()
     stage = _sibling(out, "partial")
-    with _alone(out):
+    with sole_writer(out):
         try:
             _finish_swap(out, kind)
             check_writable(out, kind, overwrite)
@@ -79,13 +83,15 @@ def empty_stage(stage: Path) -> None:
 
 
 @contextmanager
-def _alone(out: Path) -> Iterator[None]:
+def sole_writer(out: Path) -> Iterator[None]:
+    """The lock dies with its process, however that ends."""
+    out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     path = _sibling(out, "lock")
     try:
         held = FileLock(path, blocking=False).acquire()
     except Timeout:
-        raise UserError(f"Another job is writing {out}. Wait for it to end, or choose another --out.") from None
+        raise UserError(f"Another job is writing {out}. Stop it or wait for it, or choose another --out.") from None
     with held:
         try:
             yield

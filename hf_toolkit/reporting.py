@@ -12,8 +12,8 @@ from hf_toolkit.evaluation.metrics import Figures
 from hf_toolkit.evaluation.page import render_page
 from hf_toolkit.folders import staged_file, write_json
 from hf_toolkit.hub.model_card import write_model_card
+from hf_toolkit.runs import METRICS, PREDICTIONS, REPORT, Run
 from hf_toolkit.settings import BACKTEST_COVERAGE, FEE, SLIPPAGE
-from hf_toolkit.walkforward.run import METRICS, PREDICTIONS, REPORT, Run
 
 
 def report(

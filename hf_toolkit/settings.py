@@ -104,7 +104,7 @@ class Settings:
             value = getattr(self, name)
             if isinstance(value, int | float) and not low <= value < high:
                 limit = f"at least {low:g}" + (f" and below {high:.10g}" if high < math.inf else "")
-                raise UserError(f"{_flag(name)} cannot be {value}. Give a number that is {limit}.")
+                raise UserError(f"{flag_of(name)} cannot be {value}. Give a number that is {limit}.")
         starts = sorted({parse_instant(start) for start in self.fold_starts})
         object.__setattr__(self, "fold_starts", tuple(format_instant(s).removesuffix("T00:00:00Z") for s in starts))
         if self.pretrain_until:
@@ -163,7 +163,7 @@ def resolve_settings(recipe: str | Path | None, given: dict[str, Any]) -> Settin
     for name, default in foreign.items():
         if name in given and getattr(settings, name) != default:
             methods = " or ".join(_ONLY_FOR[name])
-            raise UserError(f"{_flag(name)} is for --method {methods}, not {settings.method}. Leave it out.")
+            raise UserError(f"{flag_of(name)} is for --method {methods}, not {settings.method}. Leave it out.")
     # A recipe's own may be left over from its method, which a flag has replaced.
     settings = dataclasses.replace(settings, **foreign)
     if settings.large_moves and settings.task != "impact":
@@ -173,7 +173,7 @@ def resolve_settings(recipe: str | Path | None, given: dict[str, Any]) -> Settin
 
 def _read_recipe(recipe: str | Path) -> dict[str, Any]:
     named = {path.stem: path for path in sorted(_RECIPES.glob("*.yaml"))}
-    path = named.get(str(recipe), Path(recipe))
+    path = named.get(str(recipe), Path(recipe).expanduser())
     if not path.is_file():
         raise UserError(f"There is no recipe {str(recipe)!r}. Give {', '.join(named)} or a YAML file.")
     try:
@@ -194,7 +194,7 @@ def _typed(name: str, hint: Any, value: Any) -> Any:
     import cyclopts
 
     words = [str(word) for word in value] if isinstance(value, list | tuple) else [str(value)]
-    mistake = UserError(f"{_flag(name)} cannot be {value!r}. See `hf-toolkit train --help`.")
+    mistake = UserError(f"{flag_of(name)} cannot be {value!r}. See `hf-toolkit train --help`.")
     try:
         typed = cyclopts.convert(hint, words) if words or hint != tuple[str, ...] else ()
     except (cyclopts.CycloptsError, ValueError):
@@ -204,5 +204,5 @@ def _typed(name: str, hint: Any, value: Any) -> Any:
     return typed
 
 
-def _flag(name: str) -> str:
+def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")

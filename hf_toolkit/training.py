@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from hf_toolkit.dataset.store import Dataset
+from hf_toolkit.runs import Run
 from hf_toolkit.settings import resolve_settings
-from hf_toolkit.walkforward.run import Run
 
 
 def train(
@@ -28,7 +28,10 @@ def train(
     from hf_toolkit.reporting import report
     from hf_toolkit.walkforward.job import run_job
 
-    run = run_job(dataset, Path(out), resolved, overwrite, carry_notes)
-    if run:
-        report(run)
-    return run
+    folder = Path(out).expanduser()
+
+    def finish(stage: Path) -> None:
+        carry_notes(folder, stage)
+        report(stage)
+
+    return run_job(dataset, folder, resolved, overwrite, finish)

@@ -8,9 +8,10 @@ import hf_toolkit
 PACKAGE = Path(hf_toolkit.__file__).parent
 # Each imports only from its own layer and those before it.
 LAYERS = [
-    "errors clock folders progress settings __version__ UserError",
+    "errors arrays clock folders progress settings spreadsheets __version__ UserError",
     "sources",
     "dataset",
+    "runs",
     "engine",
     "methods",
     "walkforward",

@@ -9,7 +9,7 @@ import pytest
 
 import hf_toolkit
 from hf_toolkit.dataset.store import Dataset
-from hf_toolkit.walkforward.run import Run
+from hf_toolkit.runs import Run
 
 STORED = Path(__file__).parent / "stored" / "v1"
 
@@ -42,3 +42,19 @@ def test_a_dataset_from_a_later_version_is_refused(tmp_path):
     (tmp_path / "hf_toolkit.json").write_text(json.dumps(facts))
     with pytest.raises(hf_toolkit.UserError, match="Upgrade"):
         Dataset.open(tmp_path)
+
+
+def test_a_run_from_a_later_version_is_refused_wherever_one_is_read(simulated, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "stored/v1/run", tmp_path / "run")
+    config = run / "config.json"
+    config.write_text(config.read_text().replace('"format_version": 1', '"format_version": 2'))
+    for call in (
+        lambda: hf_toolkit.score(run, "a text"),
+        lambda: hf_toolkit.report(run),
+        lambda: hf_toolkit.audit(run),
+        lambda: hf_toolkit.index(run),
+        lambda: hf_toolkit.push(run, "user/name", dry_run=tmp_path / "dry"),
+        lambda: hf_toolkit.train(simulated(), tmp_path / "hybrid", recipe="hybrid", sentiment=str(run)),
+    ):
+        with pytest.raises(hf_toolkit.UserError, match="format version 2"):
+            call()

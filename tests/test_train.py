@@ -8,8 +8,8 @@ import yaml
 
 import hf_toolkit
 from hf_toolkit import UserError
+from hf_toolkit.runs import Run
 from hf_toolkit.settings import Settings, resolve_settings
-from hf_toolkit.walkforward.run import Run
 
 
 def test_the_command_prints_its_folds_and_verdict_and_writes_the_run(command, simulated, base_model, tmp_path):
@@ -161,3 +161,15 @@ def test_the_disk_that_is_announced_is_what_the_checkpoints_take(simulated, base
     files = {file.stat().st_ino: file.stat().st_size for file in run.folder.rglob("model*.safetensors")}
     said = re.search(r"([\d.]+) GiB of disk for the checkpoints", capfd.readouterr().err)
     assert float(said[1]) * 2**10 == pytest.approx(sum(files.values()), rel=0.03)
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    texts, prices = hf_toolkit.simulate(texts=400, days=40).write("~/files")
+    hf_toolkit.build(texts=texts, prices=prices, out="~/data")
+    hf_toolkit.train("~/data", "~/run", method="tfidf", folds=1)
+    hf_toolkit.score("~/run", "a text", output="~/scores.csv")
+    hf_toolkit.index("~/run", output="~/index.csv")
+    assert {path.name for path in tmp_path.iterdir()} >= {"files", "data", "run", "scores.csv", "index.csv"}
+    assert not (tmp_path / "~").exists()

@@ -12,6 +12,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from hf_toolkit import UserError, __version__
+from hf_toolkit.errors import no_room
 
 cli = App(
     name="hf-toolkit",
@@ -42,8 +43,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(141)
     except CycloptsError as error:
         _stop(f"{error} See --help.", 2)
-    except (UserError, OSError) as error:
+    except UserError as error:
         _stop(str(error), 2)
+    except Exception as error:
+        if cause := no_room(error):
+            _stop(f"The disk is full ({cause}). Free some space and run the same command.", 2)
+        if isinstance(error, OSError):
+            _stop(str(error), 2)
+        raise
     except KeyboardInterrupt:
         _stop("stopped.", 130)
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from hf_toolkit.evaluation.metrics import Figures
 from hf_toolkit.evaluation.sentences import METRIC_NAMES, VERDICTS, p_value, shown, with_interval
-from hf_toolkit.methods.local import AXIS_ENDS, LOCAL
-from hf_toolkit.walkforward.run import REPORT
+from hf_toolkit.runs import AXIS_ENDS, LOCAL, REPORT
 
 if TYPE_CHECKING:
     from hf_toolkit.evaluation.auditing import Audit

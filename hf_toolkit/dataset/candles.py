@@ -7,11 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Instants = NDArray[np.int64]
-"""Microseconds from 1970 UTC."""
-Floats = NDArray[np.float64]
-
-TIMESTAMP = pa.timestamp("us", "UTC")
+from hf_toolkit.arrays import Floats, Instants
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,10 @@ class Candles:
     def close_at(self, instants: Instants) -> Floats:
         """The close of the candle that ends at each instant, or NaN."""
         return self._starting_at(self.close, instants - self.step)
+
+    def moves(self) -> Floats:
+        """The log return from each close to the next, or NaN after a gap."""
+        return np.log(self.close / self.close_at(self.start))
 
     def last_ended(self, instants: Instants) -> NDArray[np.intp]:
         """The index of the last candle that ended at or before each instant, or -1."""

@@ -12,9 +12,8 @@ from huggingface_hub import DatasetCard, DatasetCardData
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hf_toolkit.dataset.store import LABELLED, OTHER_TEXTS, PRICES, part_files
-from hf_toolkit.folders import packaged
+from hf_toolkit.folders import CARD, packaged
 
-_CARD = "README.md"
 _NOTES_MARK = (
     "<!-- hf-toolkit rewrites all above this line. In the local file, what you add below it is pushed too. -->"
 )
@@ -41,7 +40,7 @@ UNPUBLISHED = Publication()
 
 
 def write_card(folder: Path, facts: dict[str, Any]) -> None:
-    (folder / _CARD).write_text(dataset_card(folder, facts), encoding="utf-8")
+    (folder / CARD).write_text(dataset_card(folder, facts), encoding="utf-8")
 
 
 def dataset_card(folder: Path, facts: dict[str, Any], publication: Publication = UNPUBLISHED) -> str:
@@ -62,12 +61,12 @@ def summary(facts: dict[str, Any]) -> str:
 
 def carry_notes(old: Path, new: Path) -> None:
     """Start the card in `new` with what the user added to that in `old`, where `write_card` will find it."""
-    (new / _CARD).write_text(f"\n{own_notes(old)}", encoding="utf-8")
+    (new / CARD).write_text(f"\n{own_notes(old)}", encoding="utf-8")
 
 
 def own_notes(folder: Path) -> str:
     """The line that ends our part of a card, and whatever the user wrote under it."""
-    card = (folder / _CARD).read_text(encoding="utf-8") if (folder / _CARD).is_file() else ""
+    card = (folder / CARD).read_text(encoding="utf-8") if (folder / CARD).is_file() else ""
     return _NOTES_MARK + card.partition(f"\n{_NOTES_MARK}")[2].rstrip()
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hf_toolkit.arrays import TIMESTAMP
 from hf_toolkit.clock import DAY, SECOND, format_duration, format_instant
-from hf_toolkit.dataset.candles import TIMESTAMP, Candles
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.labels import Labels, label
 from hf_toolkit.dataset.market import MARKET_FEATURES, PAST_RETURNS, Market
 from hf_toolkit.dataset.surge import SURGE_TARGET, SurgeTarget

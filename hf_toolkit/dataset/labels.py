@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from hf_toolkit.arrays import Floats, Instants
 from hf_toolkit.clock import format_duration
-from hf_toolkit.dataset.candles import Candles, Floats, Instants
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.errors import UserError
 
 

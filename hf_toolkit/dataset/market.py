@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hf_toolkit.arrays import Floats, Instants
 from hf_toolkit.clock import DAY, HOUR, MINUTE, WEEK, format_duration
-from hf_toolkit.dataset.candles import Candles, Floats, Instants
+from hf_toolkit.dataset.candles import Candles
 
 PAST_RETURNS = ("past_return", "past_return_24h")
 _VOLATILITY = {"volatility_1h": HOUR, "volatility_24h": DAY, "volatility_7d": WEEK}
@@ -36,7 +37,7 @@ class Market:
     def __init__(self, candles: Candles, horizon: int) -> None:
         self._candles = candles
         self._horizon = horizon
-        moves = np.log(candles.close / candles.close_at(candles.start))
+        moves = candles.moves()
         ranges = np.log(candles.high / candles.low)
         self._squared_moves = TrailingMean(candles, moves**2)
         self._ranges = TrailingMean(candles, np.where(np.isnan(ranges), np.abs(moves), ranges))

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from hf_toolkit.arrays import Instants, as_datetimes
 from hf_toolkit.clock import DAY, format_duration, parse_duration
-from hf_toolkit.dataset.candles import Candles, Instants
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.labels import label
 from hf_toolkit.dataset.market import Market
-from hf_toolkit.dataset.store import LABELLED, OTHER_TEXTS, Dataset
+from hf_toolkit.dataset.store import LABELLED, OTHER_TEXTS, Dataset, part_files
 
 Numbers = NDArray[np.int64]
 """Periods, counted from 1970."""
@@ -60,8 +61,9 @@ class Periods:
         )
 
 
-def as_datetimes(instants: Instants) -> pd.DatetimeIndex:
-    return pd.to_datetime(instants, unit="us", utc=True)
+def last_instants(times: Instants, facts: dict[str, Any]) -> Instants:
+    """For the rows of a run: a text's time, or the last instant of a period, whose own time is the next's first."""
+    return times - ("step" in facts)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class PeriodTexts:
         # A text with only a date belongs to no hour.
         unwanted = {"repeat": not self.count_repeats, "date_only": self.periods.step < DAY}
         for part, flags in ((LABELLED, []), (OTHER_TEXTS, [flag for flag in unwanted if unwanted[flag]])):
-            for path in sorted((self.dataset.folder / part).glob("*.parquet")):
+            for path in part_files(self.dataset.folder, part):
                 with pq.ParquetFile(path, pre_buffer=False) as file:
                     for batch in file.iter_batches(CHUNK_ROWS, columns=["time", *columns, *flags]):
                         for flag in flags:

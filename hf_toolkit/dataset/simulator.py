@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from scipy.signal import lfilter
 from scipy.special import expit
 
+from hf_toolkit.arrays import TIMESTAMP, Floats
 from hf_toolkit.clock import DAY, HOUR, MINUTE, SECOND, parse_duration, parse_instant
-from hf_toolkit.dataset.candles import TIMESTAMP, Candles, Floats
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.headlines import PUBLISHERS, headlines
 from hf_toolkit.dataset.labels import label
 from hf_toolkit.errors import UserError
@@ -35,7 +36,8 @@ class Simulation:
 
     def write(self, folder: str | Path) -> tuple[Path, Path]:
         """Write the texts and the prices as files that `build` reads, and return their paths."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
         paths = Path(folder, "simulated_headlines.parquet"), Path(folder, "simulated_prices.parquet")
         pq.write_table(self.texts.select(["time", "text", "source"]), paths[0])
         pq.write_table(self.prices.drop_columns("end_time"), paths[1])

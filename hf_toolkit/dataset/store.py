@@ -13,12 +13,11 @@ import pyarrow.parquet as pq
 from hf_toolkit.clock import parse_duration
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.errors import UserError
-from hf_toolkit.folders import FolderKind
+from hf_toolkit.folders import CARD, FACTS_FILE, FolderKind
 
 FORMAT_VERSION = 1
-FACTS_FILE = "hf_toolkit.json"
 LABELLED, OTHER_TEXTS, PRICES, UNREADABLE = "data", "other_texts", "prices", "unreadable"
-DATASET = FolderKind("dataset", FACTS_FILE, (FACTS_FILE, "README.md", LABELLED, OTHER_TEXTS, PRICES, UNREADABLE))
+DATASET = FolderKind("dataset", FACTS_FILE, (FACTS_FILE, CARD, LABELLED, OTHER_TEXTS, PRICES, UNREADABLE))
 _PART_FILE = "[0-9a-f]" * 16 + ".parquet"
 
 
@@ -30,13 +29,13 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        path = Path(folder) / FACTS_FILE
+        path = Path(folder).expanduser() / FACTS_FILE
         if not path.is_file():
             raise UserError(f"{folder} is not a dataset. Make one with `hf-toolkit build`, and give its --out folder.")
         with _undamaged(path):
             facts = json.loads(path.read_text(encoding="utf-8"))
         check_format_version(facts, FORMAT_VERSION, str(folder))
-        return cls(Path(folder), facts)
+        return cls(path.parent, facts)
 
     @property
     def timed(self) -> bool:

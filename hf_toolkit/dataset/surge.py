@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hf_toolkit.arrays import Floats
 from hf_toolkit.clock import DAY, WEEK
-from hf_toolkit.dataset.candles import Candles, Floats
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.labels import Labels
 from hf_toolkit.dataset.market import TrailingMean
 
@@ -18,7 +19,7 @@ class SurgeTarget:
         self._candles, self._horizon = candles, horizon
         self._sides = TrailingMean(candles, buys), TrailingMean(candles, candles.volume - buys)
         ends = candles.start + candles.step
-        moves = np.log(candles.close / candles.close_at(candles.start))
+        moves = candles.moves()
         with np.errstate(invalid="ignore"):
             volatility = np.sqrt(TrailingMean(candles, moves**2)(ends, _VOLATILITY_WINDOW))
         # Over the first few candles it is noise, which would stand as the highest for years.

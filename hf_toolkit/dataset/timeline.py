@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hf_toolkit.dataset.candles import Instants
+from hf_toolkit.arrays import Instants
 from hf_toolkit.dataset.repeats import wording_keys
 from hf_toolkit.sources.cleaning import Cleaning
 from hf_toolkit.sources.table import as_mask

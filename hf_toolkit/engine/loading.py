@@ -20,7 +20,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from hf_toolkit.errors import UserError
+from hf_toolkit.errors import UserError, first_line
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,7 @@ def as_user_error(name: str, remedy: str = "Give a text model's Hub id or folder
     except UserError:
         raise
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0].rstrip(".")
-        raise UserError(f"Cannot load the model {name}: {cause}. {remedy}.") from None
+        raise UserError(f"Cannot load the model {name}: {first_line(error)}. {remedy}.") from None
 
 
 def config_and_tokenizer(name: str) -> tuple[PretrainedConfig, PreTrainedTokenizerBase]:

@@ -24,7 +24,9 @@ class TrunkCache:
     even the rounding of a fold's training depends on its future.
     """
 
-    def __init__(self, network: Network, tokens: Tokens, needed: int, limit: int, folder: Path, processes: int = 1) -> None:
+    def __init__(
+        self, network: Network, tokens: Tokens, needed: int, limit: int, folder: Path, processes: int = 1
+    ) -> None:
         """Room for `needed` tokens, or as many as fit in `limit` bytes: on the GPU, or else in a file in `folder`.
 
         That many `processes` share the limit, and may share the disk.

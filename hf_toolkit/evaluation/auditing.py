@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hf_toolkit.arrays import as_datetimes
 from hf_toolkit.clock import DAY, format_day, format_duration, parse_duration
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.labels import label
 from hf_toolkit.dataset.market import PAST_RETURNS, log_price, past_return
+from hf_toolkit.dataset.periods import last_instants
 from hf_toolkit.dataset.store import DATASET, Dataset
 from hf_toolkit.errors import UserError
 from hf_toolkit.evaluation.backtest import Costs, backtest
@@ -22,11 +24,11 @@ from hf_toolkit.evaluation.metrics import Figures
 from hf_toolkit.evaluation.outputs import hits, ranking
 from hf_toolkit.evaluation.sentences import explain_backtest, explain_output
 from hf_toolkit.evaluation.verdict import decide, guarded_skill_test, return_controls
+from hf_toolkit.runs import RUN, Run
 from hf_toolkit.settings import FEE, SLIPPAGE
 from hf_toolkit.sources.formats import Paths
 from hf_toolkit.sources.prices import read_prices
 from hf_toolkit.walkforward.folds import purge_length
-from hf_toolkit.walkforward.run import RUN, Run
 
 _TOO_GOOD_AUC = 0.6
 
@@ -100,8 +102,7 @@ def _own_facts(path: Path) -> dict[str, Any]:
 
 def _with_prices(rows: pd.DataFrame, candles: Candles, horizon: int, own: dict[str, Any]) -> pd.DataFrame:
     times = rows["time"].to_numpy()
-    # An hour or day of ours has its end as its time, and may enter at that very instant.
-    labels = label(candles, times - ("step" in own), horizon, parse_duration(own.get("delay") or "0s"))
+    labels = label(candles, last_instants(times, own), horizon, parse_duration(own.get("delay") or "0s"))
     if np.isnan(labels.forward_return).all():
         raise UserError(
             f"The prices ({format_day(candles.start[0])} to {format_day(candles.start[-1])}) do not cover the rows "
@@ -141,9 +142,7 @@ def _judge(rows: pd.DataFrame, candles: Candles, horizon: int, costs: Costs) -> 
     controls = return_controls(rows[list(PAST_RETURNS)].to_numpy())
     test = guarded_skill_test(rises, scores, controls, log_price(candles, times), folds, blocks)
     decide([test], is_forecast=True)
-    rows = rows.assign(
-        **{name: pd.to_datetime(rows[name], unit="us", utc=True) for name in ("time", "entry_time", "exit_time")}
-    )
+    rows = rows.assign(**{name: as_datetimes(rows[name].to_numpy()) for name in ("time", "entry_time", "exit_time")})
     judged = {
         "verdict": test.pop("verdict"),
         "conditional": False,

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from hf_toolkit.dataset.candles import Floats, Instants
+from hf_toolkit.arrays import Floats, Instants
 from hf_toolkit.evaluation.metrics import Figures, number
 
 LEVEL = 0.05

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.evaluation.blocks import Blocks
 from hf_toolkit.evaluation.metrics import Figures, number
 from hf_toolkit.evaluation.outputs import hits

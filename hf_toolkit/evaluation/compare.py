@@ -14,7 +14,7 @@ from hf_toolkit.evaluation.metrics import Figures, losses
 from hf_toolkit.evaluation.outputs import ranking
 from hf_toolkit.evaluation.verdict import decide, skill_of_output
 from hf_toolkit.methods.tasks import STRENGTH, Output, Task
-from hf_toolkit.walkforward.run import Run
+from hf_toolkit.runs import Run
 
 _KEY = ["id", "time", "entry_time", "exit_time", "forward_return"]
 
@@ -47,7 +47,7 @@ def compare(runs: Sequence[Run]) -> Figures:
     decide(list(tests.values()), tasks[0].is_forecast)
     outputs: dict[str, Figures] = {}
     for output in common:
-        labels = tasks[0].labels(tables[0])[:, tasks[0].outputs.index(output)]
+        labels = tasks[0].labels_of(output, tables[0])
         rows, loss = [], {}
         for name, table in zip(names, tables, strict=True):
             values = table[output.column].to_numpy()

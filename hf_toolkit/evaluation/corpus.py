@@ -8,13 +8,14 @@ import pandas as pd
 
 from hf_toolkit.dataset.store import LABELLED
 from hf_toolkit.errors import UserError
+from hf_toolkit.runs import PREDICTIONS
+from hf_toolkit.sources.account import too_many
 from hf_toolkit.sources.columns import Role
 from hf_toolkit.sources.formats import open_tables
 from hf_toolkit.sources.labelled import LABEL, SPLIT, own_split, read_splits, read_values
 from hf_toolkit.sources.table import Table, shown
 from hf_toolkit.sources.texts import TEXT, TIME
 from hf_toolkit.sources.times import TimeColumn, midnights_are_dates
-from hf_toolkit.walkforward.run import PREDICTIONS
 
 ROLES = {
     "text": TEXT,
@@ -57,7 +58,7 @@ def read_corpus(path: Path, chosen: dict[str, str | None], timezone: str | None,
         raise UserError(
             f"{path.name} has no column of labels or scores. Name one with --label-column or --score-column."
         )
-    if unreadable > max(5, 0.05 * (len(rows) + unreadable)) or rows.empty:
+    if too_many(unreadable, len(rows) + unreadable):
         raise UserError(
             f"{unreadable:,} rows of {path.name} cannot be read, and {len(rows):,} can. Check its times and cells."
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hf_toolkit.arrays import instants
 from hf_toolkit.clock import format_instant, parse_duration
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.errors import UserError
@@ -20,10 +21,9 @@ from hf_toolkit.evaluation.own_split import describe_own_split, own_split_notes,
 from hf_toolkit.evaluation.pretraining import pretraining_note
 from hf_toolkit.evaluation.sentences import summarise
 from hf_toolkit.evaluation.verdict import decide, skill_of_output
-from hf_toolkit.methods.examples import instants
 from hf_toolkit.methods.tasks import STRENGTH, Task
+from hf_toolkit.runs import FORMAT_VERSION
 from hf_toolkit.walkforward.abstention import COVERAGES, lean
-from hf_toolkit.walkforward.run import FORMAT_VERSION
 
 _OF_THE_RUN = (
     "method",

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from sklearn import metrics
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 
 Figures = dict[str, Any]
 BINS = 10

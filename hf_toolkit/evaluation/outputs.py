@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.evaluation.blocks import Blocks, add_holm, auc_by_row, rank_correlation_by_row
 from hf_toolkit.evaluation.metrics import BINS, Figures, binary_metrics, losses, number, regression_metrics
 from hf_toolkit.methods.tasks import Output, Task
@@ -12,7 +12,7 @@ from hf_toolkit.walkforward.baselines import BASELINES, combined_column, price_b
 
 
 def describe_output(predictions: pd.DataFrame, task: Task, output: Output, blocks: Blocks) -> Figures:
-    labels = task.labels(predictions)[:, task.outputs.index(output)]
+    labels = task.labels_of(output, predictions)
     named = {"model": output.column, "combined": combined_column(output)}
     named |= {name: f"{name}_{output.label}" for name in BASELINES}
     values = {name: predictions[column].to_numpy() for name, column in named.items() if column in predictions}

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 from scipy.special import logit
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.dataset.market import PAST_RETURNS
 from hf_toolkit.evaluation.blocks import LEAST_BLOCKS, LEVEL, Blocks, add_holm
 from hf_toolkit.evaluation.metrics import Figures
@@ -108,7 +108,7 @@ def _verdict(p_holm: float | None, is_forecast: bool) -> Verdict:
 
 def skill_of_output(predictions: pd.DataFrame, task: Task, output: Output, blocks: Blocks) -> Figures:
     """The test of one output of a predictions table."""
-    labels = task.labels(predictions)[:, task.outputs.index(output)]
+    labels = task.labels_of(output, predictions)
     scores, folds = predictions[f"z_{output.label}"].to_numpy(), predictions["fold"].to_numpy()
     log_price = predictions.filter(["log_price"]).to_numpy(float)  # No column in a corpus with no times.
     return guarded_skill_test(labels, scores, controls_of(predictions, task, output), log_price, folds, blocks)

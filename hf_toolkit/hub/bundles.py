@@ -8,8 +8,9 @@ from typing import Literal
 from hf_toolkit.dataset import store
 from hf_toolkit.dataset.card import UNPUBLISHED, Publication, dataset_card
 from hf_toolkit.errors import UserError
+from hf_toolkit.folders import CARD
 from hf_toolkit.hub.model_card import model_card
-from hf_toolkit.walkforward.run import CARD, CHECKPOINT_FILES, METRICS, RUN, Run, fold_subfolder
+from hf_toolkit.runs import ADAPTERS, CHECKPOINT_FILES, METRICS, RUN, Run, fold_subfolder
 
 MANIFEST = ".hf_toolkit_files"
 """Lists what a push wrote, so that the next one can tell our stale files from the user's own."""
@@ -46,7 +47,7 @@ def run_bundle(run: Run, publication: Publication) -> Bundle:
     patterns: list[str | Path] = [
         *RUN.owned,
         *(Path(subfolder, name) for subfolder in subfolders for name in CHECKPOINT_FILES),
-        *(Path("adapters", subfolder, name) for subfolder in subfolders for name in _ADAPTER_FILES),
+        *(Path(ADAPTERS, subfolder, name) for subfolder in subfolders for name in _ADAPTER_FILES),
     ]
     return Bundle("model", {**_matching(run.folder, patterns), **model_card(run, publication)}, publication)
 

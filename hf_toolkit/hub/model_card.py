@@ -8,12 +8,11 @@ from hf_toolkit.dataset.card import UNPUBLISHED, Publication, own_notes, render
 from hf_toolkit.evaluation import sentences
 from hf_toolkit.evaluation.metrics import Figures
 from hf_toolkit.evaluation.plots import draw
-from hf_toolkit.folders import staged_file
+from hf_toolkit.folders import CARD, staged_file
 from hf_toolkit.hub.base_model import is_on_hub, licence_of
 from hf_toolkit.hub.meanings import EXAMPLES, caveats, meanings
-from hf_toolkit.walkforward.run import CARD, RECIPE, Run
+from hf_toolkit.runs import PICTURES, RECIPE, Run
 
-PICTURES = "card"
 _CAPTIONS = {
     "closes": 'The latest forecasts of the close, beside what happened and "no change"',
     "reliability": "What happened against what was predicted, in ten equal groups of rows",

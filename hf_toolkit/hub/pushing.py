@@ -12,11 +12,10 @@ from hf_toolkit.dataset.store import DATASET, Dataset
 from hf_toolkit.errors import UserError
 from hf_toolkit.folders import FolderKind, check_writable, staged_folder
 from hf_toolkit.hub.bundles import MANIFEST, Bundle, dataset_bundle, run_bundle
-from hf_toolkit.hub.model_card import PICTURES
 from hf_toolkit.hub.space import space_bundle
 from hf_toolkit.hub.upload import upload
 from hf_toolkit.progress import note
-from hf_toolkit.walkforward.run import RUN, Run
+from hf_toolkit.runs import RUN, Run
 
 
 def push(
@@ -78,7 +77,7 @@ def _check_repo_id(repo_id: str) -> None:
 
 
 def _open(folder: Path) -> Run | Dataset:
-    if (folder / DATASET.marker).is_file():
+    if DATASET.matches(folder):
         return Dataset.open(folder)
     if (folder / "config.json").is_file():
         return Run.open(folder)
@@ -90,7 +89,7 @@ def _write(bundles: list[Bundle], out: Path, source: Path, overwrite: bool) -> d
     if source.resolve().is_relative_to(out.resolve()):
         raise UserError(f"{out} holds what is being pushed. Choose another folder for --dry-run.")
     marker = MANIFEST if (out / MANIFEST).is_file() else f"space/{MANIFEST}"
-    kind = FolderKind("dry run", marker, (*RUN.owned, *DATASET.owned, PICTURES, MANIFEST, "model", "space"))
+    kind = FolderKind("dry run", marker, (*RUN.owned, *DATASET.owned, MANIFEST, "model", "space"))
     try:
         check_writable(out, kind, overwrite)
     except UserError as error:

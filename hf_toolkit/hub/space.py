@@ -10,10 +10,10 @@ from pathlib import Path
 from huggingface_hub import SpaceCard, SpaceCardData
 
 from hf_toolkit.dataset.card import render
-from hf_toolkit.folders import packaged
+from hf_toolkit.folders import CARD, packaged
 from hf_toolkit.hub.bundles import Bundle, Files
 from hf_toolkit.hub.page.desk import Desk
-from hf_toolkit.walkforward.run import CARD, METRICS, Run
+from hf_toolkit.runs import METRICS, Run
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_CARRIED = {"__pycache__", "model_cards", "spaces"}

@@ -9,8 +9,8 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 from sklearn.cross_decomposition import PLSRegression
 
+from hf_toolkit.arrays import Floats
 from hf_toolkit.clock import HOUR, parse_duration
-from hf_toolkit.dataset.candles import Floats
 from hf_toolkit.dataset.periods import Periods, PeriodTexts
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.embedding import SentenceEncoder
@@ -22,11 +22,11 @@ from hf_toolkit.errors import UserError
 from hf_toolkit.methods.axis_ends import write_ends
 from hf_toolkit.methods.examples import Examples, check_timed, with_target
 from hf_toolkit.methods.interface import Checkpoint, Job, Predictor
-from hf_toolkit.methods.local import AXIS_ENDS, LOCAL
 from hf_toolkit.methods.own_embeddings import own_embeddings
 from hf_toolkit.methods.period_means import Measure, period_means
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.progress import Advance
+from hf_toolkit.runs import AXIS_ENDS, LOCAL
 from hf_toolkit.settings import Settings
 
 _AXIS = "model-axis.safetensors"

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hf_toolkit.dataset.candles import Floats
-from hf_toolkit.dataset.periods import PeriodTexts, as_datetimes
+from hf_toolkit.arrays import Floats, as_datetimes
+from hf_toolkit.dataset.periods import PeriodTexts
 from hf_toolkit.methods.period_means import Measure
+from hf_toolkit.spreadsheets import as_csv
 
 _PERIODS, _TEXTS_A_PERIOD, _SHOWN = 25, 40, 10
 
@@ -27,4 +28,4 @@ def write_ends(path: Path, axes: dict[str, Floats], means: pd.DataFrame, texts: 
         placed = rows.assign(axis=name, z=(vectors @ axis - along[name].mean()) / (along[name].std() or 1))
         ends += [placed.nlargest(_SHOWN, "z").assign(end="high"), placed.nsmallest(_SHOWN, "z").assign(end="low")]
     path.parent.mkdir(exist_ok=True)
-    pd.concat(ends)[["axis", "end", "z", "period_end", "text"]].to_csv(path, index=False, float_format="%.2f")
+    path.write_bytes(as_csv(pd.concat(ends)[["axis", "end", "z", "period_end", "text"]].round({"z": 2})))

@@ -1,12 +1,11 @@
 """Examples: all that folds, calibration and the report see of a dataset."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from hf_toolkit.dataset.candles import Instants
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.dataset.surge import SURGE_TARGET
 from hf_toolkit.errors import UserError
@@ -69,12 +68,3 @@ def with_target(frame: pd.DataFrame, task: Task) -> Examples:
         )
     frame = frame[np.isfinite(frame[task.target])].sort_values("time", kind="stable", ignore_index=True)
     return frame.assign(target=task.target_of(frame))
-
-
-def instants(times: pd.Series) -> Instants:
-    return times.dt.as_unit("us").array.asi8
-
-
-def last_instants(predictions: pd.DataFrame, facts: dict[str, Any]) -> Instants:
-    """A text's time, or an instant inside an hour or day, whose own time is the first instant of the next."""
-    return instants(predictions["time"]) - ("step" in facts)

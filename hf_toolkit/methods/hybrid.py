@@ -11,15 +11,15 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 
+from hf_toolkit.arrays import Floats, Instants, instants
 from hf_toolkit.clock import format_day, format_duration, format_instant, parse_duration, parse_instant
-from hf_toolkit.dataset.candles import Floats, Instants
 from hf_toolkit.dataset.periods import Periods
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.dense import DenseLearner
 from hf_toolkit.engine.loop import Split
 from hf_toolkit.engine.tokens import Rows
 from hf_toolkit.errors import UserError
-from hf_toolkit.methods.examples import Examples, check_timed, instants, with_target
+from hf_toolkit.methods.examples import Examples, check_timed, with_target
 from hf_toolkit.methods.interface import Checkpoint, Job, Predictor
 from hf_toolkit.methods.sentiment import sentiment_of
 from hf_toolkit.methods.series import Series

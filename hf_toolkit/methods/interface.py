@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.loop import Split
 from hf_toolkit.engine.processes import Processes
@@ -16,6 +16,7 @@ from hf_toolkit.folders import write_json
 from hf_toolkit.methods.examples import Examples
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.progress import Advance
+from hf_toolkit.runs import fold_subfolder
 from hf_toolkit.settings import Settings
 
 
@@ -53,7 +54,7 @@ class Checkpoint:
     @property
     def first(self) -> Path:
         """The job's first checkpoint, to whose unchanging files the others link."""
-        return self.run / "folds/1"
+        return self.run / fold_subfolder(1)
 
     def write_config(self) -> Path:
         """For a model that transformers does not load. Returns `folder`."""

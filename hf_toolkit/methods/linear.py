@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 
 
 def fit_linear(design: Any, labels: Floats, binary: bool, penalty: float) -> tuple[Floats, float]:

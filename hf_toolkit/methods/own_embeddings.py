@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from hf_toolkit.dataset.periods import CHUNK_ROWS
-from hf_toolkit.errors import UserError
+from hf_toolkit.errors import UserError, first_line
 from hf_toolkit.methods.period_means import Measure
 
 _LAYOUT = (
@@ -24,7 +24,7 @@ def own_embeddings(path: Path, scratch: Path) -> Measure:
     try:
         table, rows_of = _from_numpy(path) if path.suffix == ".npy" else _from_parquet(path, scratch)
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise UserError(f"Cannot read the embeddings in {path} ({str(error).splitlines()[0]}). {_LAYOUT}") from None
+        raise UserError(f"Cannot read the embeddings in {path} ({first_line(error)}). {_LAYOUT}") from None
 
     def look_up(chunk: pa.RecordBatch) -> NDArray[np.floating]:
         rows = rows_of(chunk)

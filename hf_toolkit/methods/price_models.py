@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from hf_toolkit.arrays import Floats, instants
 from hf_toolkit.clock import DAY
-from hf_toolkit.dataset.candles import Floats
 from hf_toolkit.dataset.market import MARKET_FEATURES, PAST_RETURNS
-from hf_toolkit.methods.examples import instants
 from hf_toolkit.methods.linear import fit_linear
 from hf_toolkit.methods.tasks import STRENGTH, Output, Task
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.errors import UserError
 from hf_toolkit.settings import Settings
 
@@ -99,6 +99,9 @@ class Task:
         if self.strong_only:
             target = np.where(frame["forward_return"].abs() > self.strong_threshold, target, np.nan)
         return target[:, None]
+
+    def labels_of(self, output: Output, frame: pd.DataFrame) -> Floats:
+        return self.labels(frame)[:, self.outputs.index(output)]
 
 
 def varies(labels: Floats) -> bool:

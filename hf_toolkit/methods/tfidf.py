@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.loop import Split
 from hf_toolkit.engine.tokens import Rows

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.export import Exporter
 from hf_toolkit.engine.inference import scoring_network, stock_outputs
@@ -28,6 +28,7 @@ from hf_toolkit.methods.examples import Examples, text_examples
 from hf_toolkit.methods.interface import Checkpoint, Job, Predictor
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.progress import Advance, note
+from hf_toolkit.runs import ADAPTERS
 from hf_toolkit.settings import Settings
 
 # A trained block costs about three forward passes.
@@ -117,7 +118,7 @@ class Transformer:
         trained = self._exporter.calibrated(trained, checkpoint.slope, checkpoint.shift)
         self._exporter.write(folder, checkpoint.first, trained, lora, facts)
         if lora:
-            lora.save(checkpoint.run / "adapters" / checkpoint.subfolder, trained, self._base.name, self._base.revision)
+            lora.save(checkpoint.run / ADAPTERS / checkpoint.subfolder, trained, self._base.name, self._base.revision)
         self._check_parity(folder, checkpoint.slope, checkpoint.shift - unfolded)
 
     @staticmethod

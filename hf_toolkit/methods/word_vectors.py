@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.engine.dense import DenseLearner, DenseNet
 from hf_toolkit.engine.export import share

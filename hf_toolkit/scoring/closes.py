@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 from torch import Tensor
 
+from hf_toolkit.arrays import Floats, as_datetimes, instants
 from hf_toolkit.clock import format_duration, format_instant
-from hf_toolkit.dataset.candles import Candles, Floats
-from hf_toolkit.dataset.periods import Periods, as_datetimes
+from hf_toolkit.dataset.candles import Candles
+from hf_toolkit.dataset.periods import Periods
 from hf_toolkit.dataset.repeats import wording_keys
 from hf_toolkit.errors import UserError
-from hf_toolkit.methods.examples import instants
 from hf_toolkit.methods.series import Series
 from hf_toolkit.progress import note
 

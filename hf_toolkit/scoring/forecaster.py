@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hf_toolkit.dataset.candles import Candles, Floats
+from hf_toolkit.arrays import Floats
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.errors import UserError
 from hf_toolkit.methods.vader import vader
 from hf_toolkit.progress import note

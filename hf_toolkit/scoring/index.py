@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hf_toolkit.arrays import as_datetimes, instants
 from hf_toolkit.clock import MINUTE, format_duration, parse_duration
-from hf_toolkit.dataset.periods import Periods, as_datetimes
+from hf_toolkit.dataset.periods import Periods, last_instants
 from hf_toolkit.dataset.repeats import wording_keys
 from hf_toolkit.errors import UserError
-from hf_toolkit.methods.examples import instants, last_instants
 from hf_toolkit.progress import note, progress
+from hf_toolkit.runs import Run
 from hf_toolkit.scoring.scorer import Scorer
 from hf_toolkit.scoring.writers import opened, write_batches
 from hf_toolkit.sources.texts import stream_texts
-from hf_toolkit.walkforward.run import Run
 
 _COLUMNS = ["p_strong", "p_up", "score", "forecast"]
 
@@ -64,7 +64,7 @@ def _out_of_fold(run: Run) -> pd.DataFrame:
     rows = run.predictions()
     if "time" not in rows or rows.empty:
         raise UserError(f"{run.folder} has no timed out-of-fold scores. Give a file of timed texts with --input.")
-    return rows.assign(time=as_datetimes(last_instants(rows, run.facts)))
+    return rows.assign(time=as_datetimes(last_instants(instants(rows["time"]), run.facts)))
 
 
 def _unseen(scorer: Scorer, batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from hf_toolkit.errors import UserError
+from hf_toolkit.errors import UserError, first_line
 from hf_toolkit.sources.texts import tidy_texts
 
 Texts = str | Iterable[str | None]
@@ -50,4 +50,4 @@ def _as_times(times: Iterable[Any], count: int) -> pd.Series:
     try:
         return pd.to_datetime(values, utc=True, format="ISO8601")
     except (TypeError, ValueError) as error:
-        raise UserError(f"Cannot read the times ({str(error).splitlines()[0]}). Give datetimes or ISO 8601.") from None
+        raise UserError(f"Cannot read the times ({first_line(error)}). Give datetimes or ISO 8601.") from None

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from hf_toolkit.errors import UserError
-from hf_toolkit.walkforward.run import CHECKPOINT_FILES, METRICS, fold_subfolder, read_facts
+from hf_toolkit.errors import UserError, first_line
+from hf_toolkit.runs import ADAPTERS, CHECKPOINT_FILES, METRICS, fold_subfolder, read_facts
 
 
 def locate(model: str | Path, fold: int | None, revision: str | None, token: str | None) -> Path:
@@ -14,7 +14,7 @@ def locate(model: str | Path, fold: int | None, revision: str | None, token: str
     if not run.is_dir():
         prefix = "" if fold is None else f"{fold_subfolder(fold)}/"
         wanted = ["config.json", METRICS, *(prefix + name for name in CHECKPOINT_FILES)]
-        others = ["adapters/*", *([] if prefix else ["folds/*"])]
+        others = [f"{ADAPTERS}/*", *([] if prefix else ["folds/*"])]
         try:
             run = Path(
                 snapshot_download(
@@ -22,10 +22,9 @@ def locate(model: str | Path, fold: int | None, revision: str | None, token: str
                 )
             )
         except (OSError, ValueError) as error:
-            cause = str(error).strip().splitlines()[0].rstrip(".")
             raise UserError(
-                f"{model} is not a folder, and cannot be had from the Hub ({cause}). Check the name; for a private "
-                "model, run `hf auth login`."
+                f"{model} is not a folder, and cannot be had from the Hub ({first_line(error)}). Check the name; "
+                "for a private model, run `hf auth login`."
             ) from None
     folds = read_facts(run, str(model))["folds"]
     if fold is not None and not (run / fold_subfolder(fold) / "config.json").is_file():

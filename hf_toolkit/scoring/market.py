@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from hf_toolkit.arrays import Floats, Instants, as_datetimes
 from hf_toolkit.clock import WEEK, format_instant, parse_duration
-from hf_toolkit.dataset.candles import Candles, Floats, Instants
+from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.market import Market, candle_kind
 from hf_toolkit.errors import UserError
 from hf_toolkit.progress import note
@@ -53,6 +54,6 @@ class MarketState:
                 f"p_strong_market is empty for texts such as that of {format_instant(times[timed & ~covered][0])}: "
                 "it needs prices for the 7 days up to a text."
             )
-        market = pd.DataFrame(self._market.at(times)).assign(time=pd.to_datetime(times, unit="us", utc=True))
+        market = pd.DataFrame(self._market.at(times)).assign(time=as_datetimes(times))
         z = (logit(text_p_strong) - fit.intercept) / fit.slope
         return np.where(covered, self._aware.probability(self._readout.task, market, z), np.nan)

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from hf_toolkit.arrays import Floats, instants
 from hf_toolkit.clock import parse_instant
-from hf_toolkit.dataset.candles import Floats
 from hf_toolkit.errors import UserError
 from hf_toolkit.methods import method_named
-from hf_toolkit.methods.examples import instants, with_fields
+from hf_toolkit.methods.examples import with_fields
+from hf_toolkit.runs import fold_subfolder, read_facts
 from hf_toolkit.scoring.inputs import Texts, text_columns
 from hf_toolkit.scoring.locate import locate
 from hf_toolkit.scoring.market import MarketState
@@ -22,7 +23,6 @@ from hf_toolkit.settings import Precision
 from hf_toolkit.sources.formats import Paths
 from hf_toolkit.walkforward.abstention import Abstention, lean
 from hf_toolkit.walkforward.readout import Readout
-from hf_toolkit.walkforward.run import fold_subfolder, read_facts
 
 if TYPE_CHECKING:
     from hf_toolkit.methods.interface import Predictor

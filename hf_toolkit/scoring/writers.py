@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from hf_toolkit.errors import UserError
 from hf_toolkit.folders import staged_file
+from hf_toolkit.spreadsheets import as_csv
 
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet", ".txt": "table"}
 
@@ -23,7 +23,7 @@ def opened(
     """A stream and its format. A file appears only once it is whole."""
     if isinstance(output, str | Path):
         format = format or _format_of(Path(output))
-        with staged_file(Path(output), overwrite) as stage, stage.open("wb") as sink:
+        with staged_file(Path(output).expanduser(), overwrite) as stage, stage.open("wb") as sink:
             yield sink, format
     else:
         yield output, format or "csv"
@@ -40,7 +40,7 @@ def _format_of(path: Path) -> str:
 def write_batches(batches: Iterable[pd.DataFrame], sink: BinaryIO, format: str) -> None:
     """There must be at least one batch, even if it is empty, so that the columns are known."""
     if format == "parquet":
-        tables = map(_arrow, batches)
+        tables = (pa.Table.from_pandas(batch, preserve_index=False) for batch in batches)
         first = next(tables)
         with pq.ParquetWriter(sink, first.schema, compression="zstd") as writer:
             writer.write_table(first)
@@ -52,22 +52,6 @@ def write_batches(batches: Iterable[pd.DataFrame], sink: BinaryIO, format: str) 
             sink.flush()
     else:
         raise UserError(f"--format cannot be {format!r}. Choose from {', '.join(_TEXT_FORMATS)} and parquet.")
-
-
-def _arrow(batch: pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(batch, preserve_index=False)
-
-
-def _csv(batch: pd.DataFrame, header: bool) -> bytes:
-    """A spreadsheet runs a cell that starts like a formula, so such a cell gets an apostrophe in front."""
-    inert = {}
-    for name, cells in batch.select_dtypes("str").items():
-        formula = cells.str.contains(r"^\s*[=+\-@]") & ~cells.str.fullmatch(r"-\d+")
-        inert[str(name)] = cells.mask(formula, "'" + cells)
-    sink = pa.BufferOutputStream()
-    options = pyarrow.csv.WriteOptions(include_header=header, quoting_header="none")
-    pyarrow.csv.write_csv(_arrow(batch.assign(**inert)), sink, options)
-    return sink.getvalue().to_pybytes()
 
 
 def _json_lines(batch: pd.DataFrame, header: bool) -> bytes:
@@ -97,4 +81,4 @@ def _cell(value: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(value))
 
 
-_TEXT_FORMATS: dict[str, Callable[[pd.DataFrame, bool], bytes]] = {"table": _table, "csv": _csv, "jsonl": _json_lines}
+_TEXT_FORMATS: dict[str, Callable[[pd.DataFrame, bool], bytes]] = {"table": _table, "csv": as_csv, "jsonl": _json_lines}

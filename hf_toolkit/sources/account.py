@@ -48,11 +48,16 @@ class FileAccount:
         return ~bad, pa.table([pa.repeat(self.name, len(numbers)), numbers, reasons, content], schema=UNREADABLE)
 
     def check(self, remedy: str) -> None:
-        """Refuse a file of which so much is unreadable that the rest is probably misread, or a biased sample."""
+        """Refuse a file with no rows, or with too many that are unreadable."""
         if not self.rows:
             raise UserError(f"{self.name} has a header and no rows. Export it again.")
-        if self.unreadable == self.rows or self.unreadable > max(_HANDFUL, _TOLERATED * self.rows):
+        if too_many(self.unreadable, self.rows):
             raise UserError(
                 f"{self.unreadable:,} of {self.rows:,} rows in {self.name} cannot be read; the first is "
                 f"{self.first_fault}. {remedy}"
             )
+
+
+def too_many(unreadable: int, rows: int) -> bool:
+    """Whether so much is unreadable that the rest is probably misread, or a biased sample."""
+    return unreadable == rows or unreadable > max(_HANDFUL, _TOLERATED * rows)

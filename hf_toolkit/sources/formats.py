@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 from hf_toolkit.errors import UserError
+from hf_toolkit.folders import FACTS_FILE
 from hf_toolkit.progress import note
 from hf_toolkit.sources import hub
 from hf_toolkit.sources.blobs import Blob, zip_members
@@ -34,7 +35,6 @@ _FORMATS: dict[str, Callable[[Blob, Collection[str]], list[Table]]] = {
 _EXTENSIONS = (*_FORMATS, ".gz", ".zip")
 _UNREAD_TABLES = (".xls", ".xlsm", ".ods", ".feather", ".arrow", ".bz2", ".xz", ".zst", ".7z", ".rar", ".tar", ".tgz")
 _NOT_DATA = ("readme", "license", "licence", "dataset_info", "dataset-metadata", "datapackage")
-_OUR_FACTS = "hf_toolkit.json"
 
 
 def open_tables(given: Paths, expected: Collection[str], flag: str, parts: Collection[str] = ()) -> Iterator[Table]:
@@ -72,7 +72,7 @@ def _named(name: str, expected: Collection[str], parts: Collection[str]) -> Iter
 
 
 def _folder(name: str, files: dict[str, Path], expected: Collection[str], parts: Collection[str]) -> Iterator[Table]:
-    if _OUR_FACTS in files:
+    if FACTS_FILE in files:
         files = {inside: file for inside, file in files.items() if inside.partition("/")[0] in parts}
     blobs = _data_files(name, [Blob.at(file, inside) for inside, file in files.items()])
     if texts := class_files(blobs):

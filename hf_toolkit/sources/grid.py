@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from hf_toolkit.arrays import Instants
 from hf_toolkit.clock import format_day, format_duration
 from hf_toolkit.errors import UserError
 
-Instants = NDArray[np.int64]
 _LONG_RUN = 24
 _MOST_OFF_GRID = 0.25
 

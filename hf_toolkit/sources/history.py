@@ -1,15 +1,13 @@
 """A folder of collected candles: whole files, named for their month or day, of one market."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from hf_toolkit.clock import DAY, format_day, parse_instant
 from hf_toolkit.errors import UserError
+from hf_toolkit.folders import sole_writer
 from hf_toolkit.progress import note, progress
 
 
@@ -31,22 +29,6 @@ def months(since: int, until: int) -> list[Month]:
         found.append(Month(first.isoformat()[:7], start, parse_instant(following)))
         first = following
     return found
-
-
-@contextmanager
-def sole_writer(out: Path) -> Iterator[None]:
-    """Two collectors on one output would repeat each other. The lock dies with its process, however that ends."""
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out.with_name(f".{out.name}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another collector is writing to {out}. Stop it, or choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def fill_history(

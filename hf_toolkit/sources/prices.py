@@ -7,17 +7,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hf_toolkit.arrays import TIMESTAMP, Instants
 from hf_toolkit.clock import SECOND, format_duration, format_instant
 from hf_toolkit.errors import UserError
 from hf_toolkit.sources.account import FileAccount
 from hf_toolkit.sources.columns import Role, name_key
 from hf_toolkit.sources.formats import Paths, open_tables
 from hf_toolkit.sources.frames import PANDAS_INDEX
-from hf_toolkit.sources.grid import Instants, find_grid
+from hf_toolkit.sources.grid import find_grid
 from hf_toolkit.sources.numbers import parse_numbers
 from hf_toolkit.sources.table import Table, all_rows
 from hf_toolkit.sources.threads import map_ahead
-from hf_toolkit.sources.times import TIMESTAMP, TimeColumn
+from hf_toolkit.sources.times import TimeColumn
 from hf_toolkit.sources.zones import UTC
 
 # No option names a price column, so every name has a tier of its own. A name that says "start" comes first.

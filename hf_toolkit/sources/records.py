@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import compress, islice
 from typing import Any
@@ -20,6 +21,7 @@ from hf_toolkit.sources.table import Rows, Table, tidy
 from hf_toolkit.sources.typed import BATCH_ROWS, spell_all
 
 LARGEST_DOCUMENT = 512 << 20
+_HEAD = 1 << 20
 Record = dict[str, Any]
 # Numbers stay as written, so that an id keeps its digits.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False).decode
@@ -28,7 +30,7 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda
 def open_json(blob: Blob, expected: Collection[str]) -> list[Table]:
     """One document or one record a line, whatever the extension: pandas and `datasets` call both `.json`."""
     with blob.opened() as (stream, _):
-        head = io.TextIOWrapper(stream, "utf-8-sig").read(1 << 20)
+        head = io.TextIOWrapper(stream, "utf-8-sig").read(_HEAD)
     lines = [line for line in head.split("\n") if line.strip()]
     if not lines:
         raise UserError(f"{blob.name} is empty. Export it again.")
@@ -36,8 +38,8 @@ def open_json(blob: Blob, expected: Collection[str]) -> list[Table]:
     # The records of a document may stand on lines of their own too, but then its first line does not close.
     by_line = len(lines) > 1 and _parse_line(lines[0]) is not None
     if by_line or (blob.extension != ".json" and not lines[0].lstrip().startswith("[")):
-        sample = [record for line in lines for record in _line_records(line, keys) if isinstance(record, dict)]
-        return [_table(blob.name, sample, partial(_read_lines, blob, keys))]
+        table = _table(blob.name, list(_whole_records(lines, keys)), partial(_read_lines, blob, keys))
+        return [replace(table, more_columns=partial(_sampled_columns, blob, keys)) if len(head) == _HEAD else table]
     try:
         document = _decode(blob.whole(LARGEST_DOCUMENT, "Save it as JSON Lines.").decode("utf-8-sig"))
     except UserError:
@@ -46,6 +48,16 @@ def open_json(blob: Blob, expected: Collection[str]) -> list[Table]:
         raise UserError(f"{blob.name} is not valid JSON ({error}). Export it again.") from None
     records = _records(document, keys)
     return [_table(blob.name, records, partial(_read_list, records))]
+
+
+def _sampled_columns(blob: Blob, keys: set[str]) -> set[str]:
+    """Those of every hundredth line, counted back from the end of each block."""
+    lines = (line for _, block, _ in line_blocks(blob) for line in block[::-100])
+    return {name for record in _whole_records(lines, keys) for name in record}
+
+
+def _whole_records(lines: Iterable[str], keys: set[str]) -> Iterator[Record]:
+    return (record for line in lines for record in _line_records(line, keys) if isinstance(record, dict))
 
 
 def _table(name: str, sample: list[Record], read: Callable[[list[str]], Iterator[Rows]]) -> Table:

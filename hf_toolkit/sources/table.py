@@ -34,6 +34,8 @@ class Table:
     """Reads the named columns from the top, in bounded memory. It may be called again."""
     point_is_decimal: bool = True
     """Whether 1.234 is a fraction unless the file shows otherwise. Not so where semicolons separate the cells."""
+    more_columns: Callable[[], set[str]] = set
+    """In a format with no header, a writer may add a field years into a file. Finding those takes a pass over it."""
 
 
 def all_rows(table: Table, columns: list[str]) -> Rows:

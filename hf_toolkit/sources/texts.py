@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hf_toolkit.arrays import TIMESTAMP
 from hf_toolkit.progress import note
 from hf_toolkit.sources.account import Fault, FileAccount
 from hf_toolkit.sources.cleaning import Cleaning, tidy_texts
@@ -18,7 +19,7 @@ from hf_toolkit.sources.formats import Paths, open_tables
 from hf_toolkit.sources.frames import PANDAS_INDEX
 from hf_toolkit.sources.table import Rows, Table, as_mask
 from hf_toolkit.sources.threads import map_ahead
-from hf_toolkit.sources.times import TIMESTAMP, Mask, TimeColumn, Times, later_of, midnights_are_dates
+from hf_toolkit.sources.times import Mask, TimeColumn, Times, later_of, midnights_are_dates
 from hf_toolkit.sources.zones import UTC, named_zone
 
 TEXT = Role(
@@ -68,7 +69,7 @@ class TextBatch:
 
 
 class TextFile:
-    """A table of texts with its columns found. Opening it reads only its first lines.
+    """A table of texts with its columns found. Opening it counts no rows.
 
     A `timed` file must have times. One that is not may be a lone column of any name. `extra` roles are read too.
     """
@@ -78,11 +79,17 @@ class TextFile:
         lone = len(table.columns) == 1 and not (chosen.get("text") or timed)
         text = table.columns[0] if lone else TEXT.require(table, chosen.get("text"))
         time = TIME.find(table, chosen.get("time"))
-        seen = None if chosen.get("time") else _FIRST_SEEN.find(table)
+        wider = replace(table, columns=(*table.columns, *sorted(table.more_columns() - set(table.columns))))
+
+        def optional(role: Role) -> str | None:
+            named = chosen.get(role.noun)
+            return (None if named else role.find(table)) or role.find(wider, named)
+
+        seen = None if chosen.get("time") else optional(_FIRST_SEEN)
         if not (time or seen) and timed:
             time = PANDAS_INDEX if PANDAS_INDEX in table.columns else TIME.require(table)
         self._clocks = [TimeColumn(table, name, zone) for name in (time, seen) if name]
-        found = {role.noun: role.find(table, chosen.get(role.noun)) for role in (SOURCE, SUMMARY, _BACKLOG, *extra)}
+        found = {role.noun: optional(role) for role in (SOURCE, SUMMARY, _BACKLOG, *extra)}
         self.columns = {"text": text} | {role: name for role, name in found.items() if name and name != text}
         when = " or, if later, ".join(" + ".join(clock.columns) for clock in self._clocks)
         self.account = FileAccount(table.name, {"text": text} | ({"time": when} if when else {}), zone or UTC)

@@ -16,7 +16,6 @@ from hf_toolkit.sources.spellings import take_apart
 from hf_toolkit.sources.table import Rows, Table, as_mask, shown
 from hf_toolkit.sources.zones import AMBIGUOUS, UTC, named_zone, to_utc, written_zone
 
-TIMESTAMP = pa.timestamp("us", "UTC")
 _EARLIEST, _LATEST = parse_instant("1900-01-01"), parse_instant("2200-01-01")
 Mask = NDArray[np.bool_]
 

@@ -1,1 +1,1 @@
-"""Folds, calibration and the run folder."""
+"""Folds, calibration, and the job that walks through them."""

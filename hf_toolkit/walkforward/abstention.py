@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.errors import UserError
 from hf_toolkit.methods.tasks import Task
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from hf_toolkit.dataset.candles import Floats
+from hf_toolkit.arrays import Floats
 from hf_toolkit.methods.examples import Examples
 from hf_toolkit.methods.price_models import PriceModel, market_design, momentum_design
 from hf_toolkit.methods.tasks import STRENGTH, Output, Task

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hf_toolkit.arrays import Floats, Instants
 from hf_toolkit.clock import DAY, format_day, format_instant, parse_instant
-from hf_toolkit.dataset.candles import Floats, Instants
 from hf_toolkit.errors import UserError
 from hf_toolkit.methods.tasks import Task, varies
 from hf_toolkit.settings import Settings

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_toolkit import __version__
+from hf_toolkit.arrays import instants
 from hf_toolkit.clock import DAY, format_instant
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.market import candle_kind, log_price
@@ -20,14 +21,13 @@ from hf_toolkit.engine.faults import explained_faults
 from hf_toolkit.engine.processes import Processes
 from hf_toolkit.folders import check_writable, staged_folder
 from hf_toolkit.methods import method_named
-from hf_toolkit.methods.examples import instants
 from hf_toolkit.methods.interface import Job
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.progress import note, progress
-from hf_toolkit.settings import Settings
+from hf_toolkit.runs import PREDICTIONS, PRICES, RECIPE, RUN, Run
+from hf_toolkit.settings import Settings, flag_of
 from hf_toolkit.walkforward.folds import describe_folds
 from hf_toolkit.walkforward.journal import Journal, drop_journal, has_finished_folds
-from hf_toolkit.walkforward.run import PREDICTIONS, PRICES, RECIPE, RUN, Run
 from hf_toolkit.walkforward.tracking import tracking
 from hf_toolkit.walkforward.walk import Walk
 
@@ -41,11 +41,11 @@ def run_job(
     out: Path,
     settings: Settings,
     overwrite: bool,
-    carry_over: Callable[[Path, Path], None] | None = None,
+    finish: Callable[[Path], object] = lambda _: None,
 ) -> Run | None:
     """Fit and save every fold and the model to use. Only the main process writes, and gets the run.
 
-    `carry_over` is given the folder about to be replaced and the new one, to keep what the user wrote in our files.
+    `finish` may add to the new run's folder before that takes the place of `out`.
     """
     processes = Processes(lanes=settings.batch_size)
     if processes.is_main:
@@ -85,17 +85,19 @@ def run_job(
         predictions.to_parquet(stage / PREDICTIONS, compression="zstd")
         named = settings.without_paths(walk.method.facts().get("base_model"))
         (stage / RECIPE).write_text(named.to_yaml(), encoding="utf-8")
-        if carry_over:
-            carry_over(out, stage)
+        finish(stage)
     drop_journal(out)
     return Run.open(out)
 
 
 def _identity(dataset: Dataset, settings: Settings, walk: Walk) -> dict[str, Any]:
     """All that a job's results depend on. The settings that only save memory may change, as a remedy."""
-    identity = {f"--{name.replace('_', '-')}": value for name, value in dataclasses.asdict(settings).items()}
+    identity = {flag_of(name): value for name, value in dataclasses.asdict(settings).items()}
     for free in ("--micro-batch-size", "--gradient-checkpointing", "--cache-gib", "--log-with"):
         del identity[free]
+    for name in ("--model", "--embeddings", "--sentiment"):
+        if identity[name] and (path := Path(identity[name]).expanduser()).exists():
+            identity[name] = str(path.resolve())
     return identity | {
         "dataset": dataset.facts["fingerprint"],
         "base model's version": _saved(settings.model) or walk.method.facts().get("base_revision"),

@@ -9,7 +9,8 @@ import pandas as pd
 
 from hf_toolkit.errors import UserError
 from hf_toolkit.folders import empty_stage, staged_file, write_json
-from hf_toolkit.walkforward.run import fold_subfolder
+from hf_toolkit.progress import note
+from hf_toolkit.runs import ADAPTERS, fold_subfolder
 
 _FOLDER = ".journal"
 
@@ -33,19 +34,24 @@ class Journal:
         if has_finished_folds(stage):
             earlier = json.loads((self._folder / "identity.json").read_bytes())
             changed = [key for key in identity if earlier.get(key) != identity[key]]
-            if changed and not overwrite:
-                raise UserError(
-                    f"An interrupted job for this --out has finished folds, but its {changed[0]} was "
-                    f"{earlier.get(changed[0])}, not {identity[changed[0]]}. Repeat its command to resume it, or pass "
-                    "--overwrite to start afresh."
-                )
             if changed:
+                cause = (
+                    f"An interrupted job for this --out has finished folds, but its {changed[0]} was "
+                    f"{earlier.get(changed[0])}, not {identity[changed[0]]}."
+                )
+                if not overwrite:
+                    raise UserError(f"{cause} Repeat its command to resume it, or pass --overwrite to start afresh.")
+                note(f"{cause} Starting afresh.")
                 empty_stage(stage)
         write_json(self._folder / "identity.json", identity)
         self.finished = 0
         while self._path(self.finished + 1).exists():
             self.finished += 1
-        shutil.rmtree(stage / fold_subfolder(self.finished + 1), ignore_errors=True)
+        folds = [Path(fold_subfolder(number + 1)) for number in range(self.finished)]
+        whole = {Path(_FOLDER), *folds, *(ADAPTERS / fold for fold in folds)}
+        for path in list(stage.rglob("*")):
+            if path.is_file() and whole.isdisjoint(path.relative_to(stage).parents):
+                path.unlink()
 
     def add(self, predictions: pd.DataFrame) -> None:
         with staged_file(self._path(self.finished + 1), overwrite=False) as path:

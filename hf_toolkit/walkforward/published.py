@@ -9,10 +9,10 @@ from scipy.stats import norm
 from hf_toolkit.clock import DAY, format_instant, parse_instant
 from hf_toolkit.dataset.surge import SURGE_TARGET
 from hf_toolkit.methods.tasks import Task
+from hf_toolkit.runs import FORMAT_VERSION
 from hf_toolkit.walkforward.abstention import Abstention
 from hf_toolkit.walkforward.calibration import Calibration
 from hf_toolkit.walkforward.readout import Readout
-from hf_toolkit.walkforward.run import FORMAT_VERSION
 
 SOURCE = "Kosmosas/BERT-bitcoin-sentiment"
 

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hf_toolkit.arrays import Floats, Instants, instants
 from hf_toolkit.clock import format_day, format_duration, parse_instant
-from hf_toolkit.dataset.candles import Floats, Instants
 from hf_toolkit.dataset.market import PAST_RETURNS
 from hf_toolkit.engine.loop import Split
 from hf_toolkit.errors import UserError
 from hf_toolkit.methods import method_named
-from hf_toolkit.methods.examples import Examples, added_fields, instants
+from hf_toolkit.methods.examples import Examples, added_fields
 from hf_toolkit.methods.interface import Checkpoint, Job, Method, ReadsPrices
 from hf_toolkit.methods.tasks import FORWARD_TARGETS
 from hf_toolkit.methods.tfidf import Tfidf
 from hf_toolkit.progress import Advance
+from hf_toolkit.runs import FORMAT_VERSION, fold_subfolder
 from hf_toolkit.walkforward.abstention import Abstention, lean
 from hf_toolkit.walkforward.baselines import Scores, fit_baselines
 from hf_toolkit.walkforward.calibration import Evidence, calibrate
 from hf_toolkit.walkforward.folds import Fold, check_classes, folds_of, purge_length
 from hf_toolkit.walkforward.own_split import own_split
 from hf_toolkit.walkforward.readout import Readout
-from hf_toolkit.walkforward.run import FORMAT_VERSION, fold_subfolder
 
 _CARRIED = ["id", "time", "entry_time", "exit_time", "source", "fold", "target", "forward_return"]
 

@@ -57,7 +57,7 @@ def test_a_collector_killed_in_mid_download_leaves_nothing_that_is_read(server, 
     with subprocess.Popen([sys.executable, "-m", "hf_toolkit", *words]) as process:
         try:
             assert server.hanging.wait(60)
-            assert "Another collector" in command(*words)[2]
+            assert "Another job" in command(*words)[2]
         finally:
             process.kill()
     assert len(list((tmp_path / "btc").iterdir())) == 2

@@ -72,3 +72,16 @@ def test_a_prompt_a_dense_layer_and_a_norm_survive_saving(base_model, tmp_path):
 def test_a_module_that_would_be_skipped_is_refused(base_model, tmp_path):
     with pytest.raises(UserError, match="LSTM module"):
         SentenceEncoder.from_pretrained(with_modules(base_model("bert"), tmp_path / "e", LSTM={}), CPU)
+
+
+@pytest.mark.parametrize(
+    ("file", "change"), [("tokenizer_config.json", {"do_lower_case": False}), ("config.json", {"hidden_act": "relu"})]
+)
+def test_kept_embeddings_do_not_serve_the_same_weights_read_another_way(base_model, tmp_path, file, change):
+    def identity(folder):
+        return SentenceEncoder.from_pretrained(str(folder), torch.device("cpu")).identity()
+
+    folder = shutil.copytree(base_model("bert"), tmp_path / "copy")
+    assert identity(folder) == identity(base_model("bert"))
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change))
+    assert identity(folder) != identity(base_model("bert"))

@@ -25,7 +25,7 @@ def card_and_page(run, fold=0):
     push(run, "user/name", space=True)
     card, desk = ModelCard.load("user/name"), Desk("user/name")
     for snippet in blocks(card.text, "python"):
-        exec(snippet, {})
+        exec(snippet, {"texts": ["Fund buys", "Fund sells"]})
     *_, scores = Actions(desk).show("A lender bans bitcoin", fold, 1.0, None)
     page = views.banner(desk) + scores + views.track_record(desk)
     assert 'class="word ' in page

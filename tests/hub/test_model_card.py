@@ -12,7 +12,7 @@ from hf_toolkit import Scorer, push
 from hf_toolkit.dataset.card import Publication
 from hf_toolkit.hub.meanings import EXAMPLES
 from hf_toolkit.hub.model_card import model_card, write_model_card
-from hf_toolkit.walkforward.run import Run
+from hf_toolkit.runs import Run
 from tests.hub.loopback import Repo
 
 

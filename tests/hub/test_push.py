@@ -12,7 +12,7 @@ import hf_toolkit
 from hf_toolkit import Scorer, UserError, push
 from hf_toolkit.dataset.store import Dataset
 from hf_toolkit.hub.bundles import MANIFEST
-from hf_toolkit.walkforward.run import Run
+from hf_toolkit.runs import Run
 from tests.conftest import QUICK
 from tests.hub.loopback import TOKEN, Repo
 from tests.tiny import TEXTS
@@ -118,7 +118,8 @@ def test_only_our_files_go_up_and_they_hold_nothing_private(hub, trained, simula
     hf_toolkit.report(run)
     ours = set(files_in(run.folder))
     text = simulated().read()["text"][0].as_py()
-    for name in (".env", "optimizer.pt", "local/texts.parquet", "folds/1/local/vocab.json", "adapters/notes.txt"):
+    theirs = ".env optimizer.pt xgb.model model_int8.safetensors vocab.csv tokenizer_notes.json adapters/notes.txt"
+    for name in (*theirs.split(), "local/texts.parquet", "folds/1/local/vocab.json"):
         (run.folder / name).parent.mkdir(exist_ok=True)
         (run.folder / name).write_text(text)
     push(run, "user/name", space=True)

@@ -1,7 +1,9 @@
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 
@@ -14,6 +16,7 @@ from hf_toolkit.dataset.periods import Periods, PeriodTexts
 from hf_toolkit.engine.embedding import SentenceEncoder
 from hf_toolkit.engine.processes import Processes
 from hf_toolkit.methods.axis import Axis
+from hf_toolkit.methods.axis_ends import write_ends
 from hf_toolkit.methods.period_means import Measure, period_means
 from hf_toolkit.methods.tasks import Task
 from hf_toolkit.scoring.index import index
@@ -35,6 +38,19 @@ def few(tmp_path_factory):
     pd.DataFrame({"time": rows.keys(), "text": rows.values()}).to_csv(folder / "texts.csv", index=False)
     prices = hf_toolkit.simulate(texts=1, days=3).write(folder)[1]
     return hf_toolkit.build(texts=folder / "texts.csv", prices=prices, out=folder / "data", horizon="4h")
+
+
+def test_a_users_file_among_the_parts_is_not_embedded(few, tmp_path):
+    folder = shutil.copytree(few.folder, tmp_path / "data")
+    shutil.copy(next(folder.glob("data/*")), folder / "data/mine.parquet")
+    assert PeriodTexts(type(few).open(folder), Periods(HOUR), False).counts().tolist() == [2, 1]
+
+
+def test_a_text_at_an_end_cannot_become_a_formula(tmp_path):
+    chunk = pa.record_batch({"id": [0, 1], "text": ["=1+1", "plain text"], "period": [7, 8]})
+    texts = SimpleNamespace(chunks=lambda: [chunk], periods=Periods(HOUR))
+    write_ends(tmp_path / "ends.csv", {"all": np.ones(1)}, pd.DataFrame([4.0, 10.0], [7, 8]), texts, LENGTH)
+    assert set(pd.read_csv(tmp_path / "ends.csv")["text"]) == {"'=1+1", "plain text"}
 
 
 def test_an_hour_is_known_at_its_end_and_enters_there(few):

@@ -140,5 +140,5 @@ def test_another_runs_out_of_fold_index_can_be_the_sentiment(cooked, all_texts, 
         Scorer.from_pretrained(run.folder, sentiment=upstream.folder).score(
             all_texts["text"][:99], prices=price_files, times=all_texts["time"][:99]
         )
-    with pytest.raises(UserError, match="impact task"):
+    with pytest.raises(UserError, match="an impact run"):
         cooked("hybrid", sentiment=str(trained("tfidf").folder))

@@ -208,3 +208,11 @@ def test_tables_that_are_passed_over_are_named(save, tmp_path, capsys):
     said = capsys.readouterr().err
     assert "2023.csv.bz2" in said
     assert "a.xlsx [prices]" in said
+
+
+def test_a_field_that_first_appears_far_into_json_lines_is_read(save, monkeypatch):
+    monkeypatch.setattr(records, "_HEAD", 300)
+    posts = [*[POSTS[1]] * 50, POSTS[0] | {"full_text": "Longer"}]
+    (batch,) = stream_texts(save("\n".join(map(json.dumps, posts)), "late.jsonl"))
+    assert batch["source"].to_pylist() == [*[None] * 50, "Wire"]
+    assert batch["text"].null_count == 0

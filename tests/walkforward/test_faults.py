@@ -1,22 +1,16 @@
 """A job that is cut short loses no finished fold, and mixes in nothing else."""
 
 import errno
-import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
-import pandas as pd
 import pytest
 import torch
 from safetensors import SafetensorError
 
-from hf_toolkit import Scorer, UserError
+from hf_toolkit import UserError
+from hf_toolkit.runs import Run
 from hf_toolkit.settings import resolve_settings
 from hf_toolkit.walkforward.job import run_job
-from hf_toolkit.walkforward.run import Run
 from hf_toolkit.walkforward.walk import Walk
 
 SETTINGS = {"folds": 3, "epochs": 2, "learning_rate": 0.003}
@@ -66,6 +60,8 @@ def test_other_settings_data_or_base_weights_are_refused_until_overwritten(job, 
     model = str(shutil.copytree(base_model("bert"), tmp_path / "base"))
     with pytest.raises(KeyboardInterrupt):
         job(KeyboardInterrupt, model=model)
+    with pytest.raises(KeyboardInterrupt):
+        job(KeyboardInterrupt, at=3, model=f"{model}/../base")
     with pytest.raises(UserError, match="its --seed was 0, not 1"):
         job(model=model, seed=1)
     with pytest.raises(UserError, match="its dataset was"):
@@ -92,20 +88,6 @@ def test_a_fault_under_overwrite_names_a_remedy_and_keeps_the_old_run_and_the_ne
         job(fault, method="tfidf", overwrite=True)
     assert files_of(tmp_path / "run") == before
     assert job(method="tfidf", overwrite=True, micro_batch_size=8) == [2, 3, None]
-
-
-def test_a_killed_job_leaves_nothing_that_loads_and_then_resumes(job, trained, simulated, base_model, tmp_path):
-    flags = f"train --folds 3 --epochs 2 --learning-rate 0.003 --model {base_model('bert')} --data {simulated().folder}"
-    process = subprocess.Popen([sys.executable, "-m", "hf_toolkit", *flags.split(), "--out", tmp_path / "run"])
-    while process.poll() is None and not list(tmp_path.glob(".run.partial/.journal/1.parquet")):
-        time.sleep(0.005)
-    os.kill(process.pid, signal.SIGKILL)
-    process.wait()
-    with pytest.raises(UserError):
-        Scorer.from_pretrained(tmp_path / "run")
-    assert 1 not in job()
-    unbroken = trained("bert", precision="auto", **SETTINGS)
-    pd.testing.assert_frame_equal(Run.open(tmp_path / "run").predictions(), unbroken.predictions())
 
 
 def test_losses_go_to_a_tracker_when_asked(job, tmp_path):

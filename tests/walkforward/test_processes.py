@@ -15,8 +15,8 @@ import pytest
 
 import hf_toolkit
 from hf_toolkit.dataset.periods import CHUNK_ROWS
+from hf_toolkit.runs import Run
 from hf_toolkit.scoring.sharing import check_alike, shared
-from hf_toolkit.walkforward.run import Run
 
 ROOT = Path(__file__).parents[2]
 FLAGS = "--folds 2 --learning-rate 0.001 --precision fp32 --dropout 0 --batch-size 33"

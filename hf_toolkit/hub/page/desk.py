@@ -11,10 +11,10 @@ import pandas as pd
 from hf_toolkit.errors import UserError
 from hf_toolkit.hub.meanings import EXAMPLES, meanings
 from hf_toolkit.hub.page import limits
+from hf_toolkit.runs import METRICS, read_facts
 from hf_toolkit.scoring.scorer import Scorer
 from hf_toolkit.scoring.stream import score
 from hf_toolkit.settings import Precision
-from hf_toolkit.walkforward.run import METRICS, read_facts
 
 
 class Desk:

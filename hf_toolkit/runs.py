@@ -11,28 +11,26 @@ import pyarrow.parquet as pq
 from hf_toolkit.dataset.candles import Candles
 from hf_toolkit.dataset.store import check_format_version
 from hf_toolkit.errors import UserError
-from hf_toolkit.folders import FolderKind
-from hf_toolkit.methods.local import LOCAL
+from hf_toolkit.folders import CARD, FolderKind
 
 FORMAT_VERSION = 1
 PREDICTIONS, PRICES, RECIPE = "predictions.parquet", "prices.parquet", "recipe.yaml"
-METRICS, REPORT, CARD = "metrics.json", "report.html", "README.md"
+METRICS, REPORT = "metrics.json", "report.html"
+LOCAL, AXIS_ENDS = "local", "axis_ends.csv"
+"""The folder that may hold texts, and so is never published; and a file in it."""
+ADAPTERS, PICTURES = "adapters", "card"
+# By name, since a file that is listed here is pushed, and is deleted by an overwrite.
 CHECKPOINT_FILES = (
-    "config.json",
-    "model*.safetensors",
-    "model.safetensors.index.json",
-    "tokenizer*.json",
-    "*.model",
-    "vocab.*",
-    "merges.txt",
-    "added_tokens.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
+    *("config.json", "model.safetensors", "model.safetensors.index.json", "model-0000[12]-of-00002.safetensors"),
+    *("model-axis.safetensors", "model-pooling.safetensors", "model-vectors.safetensors"),
+    *("tokenizer.json", "tokenizer_config.json", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"),
+    *("vocab.json", "vocab.txt", "merges.txt", "bpe.codes"),
+    *("tokenizer.model", "spiece.model", "spm.model", "sentencepiece.model", "sentencepiece.bpe.model"),
 )
 RUN = FolderKind(
     "run",
     PREDICTIONS,
-    (*CHECKPOINT_FILES, "folds", "adapters", LOCAL, PREDICTIONS, PRICES, RECIPE, METRICS, REPORT, CARD, "card"),
+    (*CHECKPOINT_FILES, "folds", ADAPTERS, LOCAL, PREDICTIONS, PRICES, RECIPE, METRICS, REPORT, CARD, PICTURES),
     signed="config.json",
 )
 
@@ -59,10 +57,11 @@ class Run:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        facts = read_facts(Path(folder), str(folder))
-        if not (Path(folder) / PREDICTIONS).is_file():
+        path = Path(folder).expanduser()
+        facts = read_facts(path, str(folder))
+        if not (path / PREDICTIONS).is_file():
             raise UserError(f"{folder} has no {PREDICTIONS}. Give the whole run, not one of its folds.")
-        return cls(Path(folder), facts)
+        return cls(path, facts)
 
     def fold_facts(self) -> list[dict[str, Any]]:
         folders = [self.folder / fold_subfolder(number + 1) for number in range(self.facts["folds"])]
