@@ -69,7 +69,7 @@ class Network:
     def batch(
         self, tokens: Tokens, rows: Rows, texts: int | None = None, inputs: Callable[[Rows, int], Tensor] | None = None
     ) -> Batch:
-        """Pack some texts. With `texts`, a GPU's batch is filled out to that many and to one of a few shapes.
+        """Pack some texts. With `texts`, the batch is filled out to one of a few shapes, and on a GPU to that many.
 
         `inputs(rows, size)` stands in for the ids; it gives `size` packed tokens' worth.
         """
@@ -82,8 +82,11 @@ class Network:
         elif self.replayable:
             # cuBLAS spends milliseconds on choosing kernels for each new number of rows.
             size, width = _round_up(size, max(32, power_of_two(size) // 8)), _round_up(width, 8)
-        # Training's shuffled batches have nearly as many lengths as texts, and each run has its cost.
-        layout = Grid(width) if self._grid else Runs.of(_round_up(lengths, 8) if texts else lengths)
+        layout: Grid | Runs = Grid(width) if self._grid else Runs.of(lengths)
+        if texts and not self._grid:
+            # Training's shuffled batches all differ. Each run of widths has its cost, and oneDNN compiles and keeps
+            # megabytes of code for each number of tokens.
+            size, layout = _round_up(size, 16), Runs.of(_round_up(lengths, 8), padded=True)
         packed = inputs(rows, size) if inputs else self.send(filled(tokens.of(rows), size))
         return Batch(rows, (packed, self.send(lengths)), layout)
 

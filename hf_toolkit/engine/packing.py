@@ -29,11 +29,12 @@ class Runs:
 
     runs: tuple[tuple[int, int], ...]
     """(texts, width) of each run."""
+    padded: bool
 
     @classmethod
-    def of(cls, widths: Rows) -> "Runs":
+    def of(cls, widths: Rows, padded: bool = False) -> "Runs":
         values, counts = np.unique(widths, return_counts=True)
-        return cls(tuple(zip(counts.tolist(), values.tolist(), strict=True)))
+        return cls(tuple(zip(counts.tolist(), values.tolist(), strict=True)), padded)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Packing:
         self._fused = isinstance(layout, Grid)
         self._runs = layout.runs if isinstance(layout, Runs) else ((len(lengths), layout.width),)
         self._cells = [texts * width for texts, width in self._runs]
-        self._padded = sum(self._cells) != tokens or (self._fused and len(lengths) > 1)
+        self._padded = layout.padded if isinstance(layout, Runs) else len(lengths) > 1 or tokens != layout.width
 
         ends = lengths.cumsum(0)
         token = torch.arange(tokens, device=lengths.device)
