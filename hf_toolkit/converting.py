@@ -25,6 +25,7 @@ from hf_toolkit.engine.tone import fold_tone_head
 from hf_toolkit.errors import UserError
 from hf_toolkit.folders import check_writable, staged_folder
 from hf_toolkit.hub.model_card import write_model_card
+from hf_toolkit.offline import source_of
 from hf_toolkit.reporting import write_unjudged
 from hf_toolkit.runs import RECIPE, RUN, Run, fold_subfolder
 from hf_toolkit.settings import resolve_settings
@@ -121,7 +122,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 
 def _base(name: str, weights: dict[int, dict[str, Tensor]], paths: list[Path]) -> Base:
     with quiet_transformers(), as_user_error(name, "Give its Hub id or folder with --model"):
-        config, tokenizer = config_and_tokenizer(name)
+        config, tokenizer = config_and_tokenizer(source_of(name))
         settle_tokenizer(tokenizer, config, name, max_length=128)
         if config.model_type != "bert":
             raise ValueError("it is not BERT")

@@ -30,6 +30,7 @@ from hf_toolkit.engine.packing import Packing
 from hf_toolkit.engine.pooling import FILES, Pooling, read_pooling
 from hf_toolkit.engine.precision import product_dtype
 from hf_toolkit.engine.tokens import at_rest
+from hf_toolkit.offline import source_of
 
 _DENSE = "model-pooling.safetensors"
 _REMEDY = "Give a sentence encoder's Hub id or folder, or your own --embeddings"
@@ -58,9 +59,10 @@ class SentenceEncoder(Network):
     @classmethod
     def from_pretrained(cls, name: str, device: torch.device, precision: str = "auto", max_length: int = 512) -> Self:
         with quiet_transformers(), as_user_error(name, _REMEDY):
+            source = source_of(name)
             with disable_progress_bars():
-                pooling, dense, limit = read_pooling(files_of(name, FILES))
-            return cls(*_load(name, min(max_length, limit or max_length)), pooling, dense, device, precision)
+                pooling, dense, limit = read_pooling(files_of(source, FILES))
+            return cls(*_load(source, min(max_length, limit or max_length)), pooling, dense, device, precision)
 
     @classmethod
     def from_checkpoint(cls, folder: Path, pooling: dict[str, Any], device: torch.device, precision: str) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import snapshot_download
 from torch import Tensor, nn
 from transformers import (
     AutoConfig,
@@ -21,6 +21,7 @@ from transformers import (
 from transformers.utils import logging
 
 from hf_toolkit.errors import UserError, first_line
+from hf_toolkit.offline import cached_folder, source_of
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,12 @@ class Base:
 def load_base(name: str, labels: list[str], binary: bool, max_length: int, seed: int) -> Base:
     torch.manual_seed(seed)
     with quiet_transformers(), as_user_error(name):
-        config, tokenizer = config_and_tokenizer(name)
+        source = source_of(name)
+        config, tokenizer = config_and_tokenizer(source)
         revision = revision_of(name)
         settle_tokenizer(tokenizer, config, name, max_length)
         model, loading = AutoModelForSequenceClassification.from_pretrained(
-            name,
+            source,
             config=config,
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
@@ -82,8 +84,9 @@ def public_name(name: str) -> str:
 
 
 def revision_of(name: str) -> str | None:
-    """The commit of a model on the Hub, which names the folder that its files are cached in."""
-    return None if Path(name).is_dir() else Path(hf_hub_download(name, "config.json")).parent.name
+    """The commit of a model that has just been loaded from the Hub."""
+    folder = None if Path(name).is_dir() else cached_folder(name)
+    return folder.name if folder else None
 
 
 def files_of(name: str, patterns: list[str]) -> Path:
