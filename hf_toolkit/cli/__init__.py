@@ -1,6 +1,5 @@
 """The `hf-toolkit` command: flags and printing only."""
 
-import atexit
 import gc
 import os
 import pkgutil
@@ -32,9 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # By default torch's idle threads spin for so long that one other busy process slows it down many times over.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch and transformers makes millions of objects that never die, and by default the collector walks
-    # them over and over. That is a quarter of a short command's time.
+    # them over and over. That costs a short command most of a second.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     try:
         cli(arguments, exit_on_error=False, print_error=False)
     except BrokenPipeError:
