@@ -14,6 +14,8 @@ GIB = 2**30
 # baselines and the report hold for each token of the dataset.
 _PER_ACTIVATION, _PER_TOKEN = 80, 80
 _LIBRARIES = GIB // 4
+_CPU_KERNELS = 1.25 * GIB
+"""oneDNN keeps the code that it compiled for the last thousand shapes."""
 
 
 def describe_needs(
@@ -35,6 +37,7 @@ def describe_needs(
     memory += frozen + 2 * changed
     if network.device.type == "cpu":
         width = getattr(network.model.config, "hidden_size", 1024)
+        memory += _CPU_KERNELS
         # AdamW's two moments, a gradient, and the best epoch's weights.
         memory += 4 * trained_bytes + _PER_ACTIVATION * batch_blocks * tokens.lengths.mean() * width
     kept = frozen + checkpoints * changed
