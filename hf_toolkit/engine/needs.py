@@ -10,7 +10,7 @@ from hf_toolkit.engine.tokens import Tokens
 from hf_toolkit.engine.trunk_cache import TrunkCache
 
 GIB = 2**30
-# Measured, in bytes: what a trained block holds for each of a batch's values until the backward pass, and what the
+# Rough bytes: what a trained block holds for each of a batch's values until the backward pass, and what the
 # baselines and the report hold for each token of the dataset.
 _PER_ACTIVATION, _PER_TOKEN = 80, 80
 _LIBRARIES = GIB // 4

@@ -1,6 +1,8 @@
 """The forward engine, for training and for scoring."""
 
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -64,7 +66,9 @@ class Network:
                 raise UserError(f"{model.config.model_type} models cannot use --gradient-checkpointing. Leave it out.")
             # transformers renamed this switch within the versions that are supported.
             (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
-        self._infer = Replayed(self.forward, device) if self.replayable else self.forward
+        # Through a proxy, or the weights of a network that is dropped would wait for the garbage collector.
+        forward = partial(type(self).forward, weakref.proxy(self))
+        self._infer = Replayed(forward, device) if self.replayable else forward
 
     def batch(
         self, tokens: Tokens, rows: Rows, texts: int | None = None, inputs: Callable[[Rows, int], Tensor] | None = None

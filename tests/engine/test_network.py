@@ -1,6 +1,8 @@
 """The fast engine computes what the stock model computes. On a machine with a GPU, it is checked there too."""
 
 import copy
+import gc
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -165,3 +167,16 @@ def test_processes_together_take_half_of_the_free_disk(base_model, tmp_path, mon
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=8 * 1280))
     network, _, _ = prepared(base_model("bert"))
     assert TrunkCache(network, network.encode(TEXTS), 10**6, 2**30, tmp_path, processes=4).size == 1280
+
+
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+def test_a_network_that_is_dropped_is_freed_without_the_collector(base_model, device):
+    network, _, _ = prepared(base_model("bert"), device, scoring=True)
+    batch = network.batch(network.encode(TEXTS), ROWS)
+    np.testing.assert_allclose(network.collect([batch], network._infer), network.predict(TEXTS), atol=1e-5)
+    gc.disable()
+    try:
+        held, network = weakref.ref(network), None
+        assert held() is None
+    finally:
+        gc.enable()
