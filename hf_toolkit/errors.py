@@ -16,6 +16,11 @@ def no_room(error: Exception) -> str | None:
     return os.strerror(said[0]) if said else None
 
 
+def full_disk_message(error: Exception) -> str | None:
+    cause = no_room(error)
+    return cause and f"The disk is full ({cause}). Free some space and run the same command."
+
+
 def first_line(error: Exception) -> str:
     """A library's message, to quote inside one of ours."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from hf_toolkit import UserError, __version__
-from hf_toolkit.errors import no_room
+from hf_toolkit.errors import full_disk_message
 
 cli = App(
     name="hf-toolkit",
@@ -44,8 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except UserError as error:
         _stop(str(error), 2)
     except Exception as error:
-        if cause := no_room(error):
-            _stop(f"The disk is full ({cause}). Free some space and run the same command.", 2)
+        if message := full_disk_message(error):
+            _stop(message, 2)
         if isinstance(error, OSError):
             _stop(str(error), 2)
         raise

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from safetensors import SafetensorError
 
-from hf_toolkit.errors import UserError, no_room
+from hf_toolkit.errors import UserError, full_disk_message
 
 _AGAIN = "Finished folds are kept, and the job resumes from them."
 
@@ -20,10 +20,8 @@ def explained_faults() -> Iterator[None]:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in said:
             remedy = "Run it again with a lower --micro-batch-size or --cache-gib, or with --gradient-checkpointing."
             raise UserError(f"The job ran out of memory. {remedy} {_AGAIN}") from error
-        if cause := no_room(error):
-            raise UserError(
-                f"The disk is full ({cause}). Free some space and run the same command. {_AGAIN}"
-            ) from error
+        if message := full_disk_message(error):
+            raise UserError(f"{message} {_AGAIN}") from error
         if peer_died(error):
             raise UserError(f"Another process of this job has died. Launch them all again. {_AGAIN}") from error
         raise

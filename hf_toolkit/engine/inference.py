@@ -52,6 +52,6 @@ def scoring_network(folder: Path, precision: str) -> Network:
 def stock_outputs(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]
 ) -> NDArray[np.float32]:
-    """Through the model's ordinary forward."""
+    """Through the model's ordinary forward, on the CPU."""
     inputs = tokenizer(list(texts), truncation=True, padding=True, return_tensors="pt")
-    return model(**inputs.to(model.device)).logits.cpu().numpy()
+    return model(**inputs).logits.numpy()

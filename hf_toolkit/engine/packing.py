@@ -64,16 +64,19 @@ class Packing:
         self.first = (ends - lengths).clamp_(max=tokens - 1)
         real_tokens = token < ends[-1]
         self.positions = (token - self.first[text]) * real_tokens
+        if not (self._padded or self._fused):
+            return  # The cells are the tokens.
 
         widths = torch.cat([lengths.new_full((texts,), width) for texts, width in self._runs])
         stops, cell = widths.cumsum(0), torch.arange(sum(self._cells), device=lengths.device)
         owner = torch.searchsorted(stops, cell, right=True)
-        column = cell - (stops - widths)[owner]
+        starts = stops - widths
+        column = cell - starts[owner]
         self.slots = (self.first[owner] + column).clamp_(max=tokens - 1)
         """Each cell's token."""
         self.filled = column < lengths.clamp(min=1)[owner]
         """Which cells may be attended to."""
-        cell_of = (stops - widths)[text] + self.positions
+        cell_of = starts[text] + self.positions
         self._to_cells = self.slots, cell_of, real_tokens
         self._to_tokens = cell_of, self.slots, column < lengths[owner]
         self._masks: Sequence[Tensor] = ()

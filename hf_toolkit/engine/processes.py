@@ -56,7 +56,7 @@ class Processes:
 
     def from_each(self, value: _T) -> list[_T]:
         """Every process's value, the main one's first."""
-        return gather_object([value]) if self.count > 1 else [value]
+        return gather_object([value])
 
     def sum_in_place(self, tensor: Tensor) -> None:
         if self.count > 1:
